@@ -1,0 +1,1 @@
+"""Set-up, the benchmark against peers, and the tile tuner."""

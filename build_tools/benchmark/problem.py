@@ -1,0 +1,102 @@
+"""A row's inputs and their float64 results, made on the card with PyTorch."""
+
+import functools
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+
+from build_tools.benchmark.formulas import FORMULAS, Arrays, Framework, with_gradients
+from build_tools.benchmark.rows import Row
+from dragon_iree._benchmark import THRESHOLD
+from dragon_iree.conformance._trial import DECAYS
+from dragon_iree.reference._accuracy import DECAY_TOLERANCE, TOLERANCE
+from dragon_iree.runtime import DeviceArray
+
+DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
+TORCH = Framework(torch, torch.einsum, lambda array, dtype: array.to(dtype), torch.relu, torch.func.vjp)
+TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+
+
+def inputs(row: Row) -> Arrays:
+    """The same seeded values in every process."""
+    torch.set_default_device(DEVICE)
+    torch.manual_seed(0)
+    (batch, heads, time, latent, embd), dtype = row.shape, TYPES[row.dtype]
+    stream, wide = (
+        torch.randn(batch, 1, time, embd, dtype=dtype),
+        torch.randn(batch, heads, time, latent, dtype=dtype),
+    )
+    if row.workload.op == "relu_lowrank":
+        weight = (torch.randn(heads, embd, latent) / embd**0.5).to(dtype)
+        for index in range(batch):
+            # The pre-activation's RMS is 1. So near the threshold, rounding may flip the gate.
+            wide[index][(stream[index].double() @ weight.double() - THRESHOLD).abs() <= 1e-5] = 0
+        return {"x": stream, "weight": weight, "grad": wide}
+    return {
+        "query": wide,
+        "value": stream,
+        "rho": torch.randn(batch, heads, latent, embd),
+        "decay": torch.tensor(np.resize(np.float32(DECAYS), heads)),
+        "grad_context": torch.randn(batch, heads, time, embd, dtype=dtype),
+        **({"grad_rho": torch.randn(batch, heads, latent, embd)} if row.workload.through_rho else {}),
+    }
+
+
+def oracle(row: Row, given: Arrays) -> Arrays:
+    """In float64, a batch row at a time, with gradients by autodiff."""
+    formula = functools.partial(FORMULAS[row.workload.op], TORCH, chunk=256)
+    run = with_gradients(row.workload, formula, TORCH.vjp)
+    rows = [
+        run(
+            {
+                name: (array[index, None] if array.ndim == 4 else array).double()
+                for name, array in given.items()
+            }
+        )
+        for index in range(row.shape.batch)
+    ]
+    return {
+        name: torch.cat([each[name] for each in rows])
+        if first.ndim == 4
+        else sum(each[name] for each in rows)
+        for name, first in rows[0].items()
+    }
+
+
+def errors(row: Row, results: Arrays, expected: Arrays) -> dict[str, float]:
+    """The relative error of each result's worst head, as a multiple of its limit."""
+    shares = {}
+    for name, result in results.items():
+        wanted = expected[name]
+        difference = to_torch(result).reshape(wanted.shape) - wanted
+        axes = {4: (0, 2, 3), 3: (1, 2), 1: (0,)}[wanted.ndim]
+        if name == "ddecay":
+            difference, wanted = difference[None], wanted[None]
+        error = (
+            torch.linalg.vector_norm(difference, dim=axes) / torch.linalg.vector_norm(wanted, dim=axes)
+        ).max()
+        limit = (DECAY_TOLERANCE if name == "ddecay" else TOLERANCE)[row.dtype]
+        shares[name] = float(error.nan_to_num(nan=1e9)) / limit
+    return shares
+
+
+def to_numpy(tensor: Any) -> np.ndarray:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).cpu().numpy().view(ml_dtypes.bfloat16)
+    return tensor.cpu().numpy()
+
+
+def to_torch(array: Any) -> Any:
+    if not isinstance(array, DeviceArray):
+        return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+    host = np.asarray(array)
+    if host.dtype == ml_dtypes.bfloat16:
+        return torch.from_numpy(host.view(np.int16)).to(DEVICE).view(torch.bfloat16)
+    return torch.from_numpy(host).to(DEVICE)
+
+
+def synchronize() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()

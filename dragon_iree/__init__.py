@@ -1,0 +1,10 @@
+"""The two hot operations of the Dragon Hatchling (BDH) model, compiled ahead of time by IREE.
+
+`ops` holds them as JAX functions, `compiler` builds a bundle and `runtime` runs one.
+Importing this package imports none of the three.
+"""
+
+from dragon_iree._errors import DragonError
+from dragon_iree._pattern import BlockPattern
+
+__all__ = ["BlockPattern", "DragonError"]

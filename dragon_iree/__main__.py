@@ -1,0 +1,3 @@
+from dragon_iree.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""Asks NVIDIA's driver about its devices. IREE does not report compute capability."""
+
+import ctypes
+import functools
+import sys
+from typing import NamedTuple
+
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+
+
+class Card(NamedTuple):
+    name: str
+    capability: tuple[int, int]
+    # The newest CUDA that the driver supports.
+    driver: tuple[int, int]
+
+
+@functools.cache
+def cards() -> tuple[Card, ...]:
+    """The visible cards, in the driver's order. There are none without a driver."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return ()
+
+    def ask(function: str, *arguments: int) -> int:
+        answer = ctypes.c_int()
+        getattr(driver, function)(ctypes.byref(answer), *arguments)
+        return answer.value
+
+    def card(device: int) -> Card:
+        name, version = ctypes.create_string_buffer(256), ask("cuDriverGetVersion")
+        driver.cuDeviceGetName(name, len(name), device)
+        major, minor = (
+            ask("cuDeviceGetAttribute", part, device) for part in (CAPABILITY_MAJOR, CAPABILITY_MINOR)
+        )
+        return Card(name.value.decode(), (major, minor), (version // 1000, version % 1000 // 10))
+
+    if driver.cuInit(0) != 0:
+        return ()
+    return tuple(card(ask("cuDeviceGet", index)) for index in range(ask("cuDeviceGetCount")))

@@ -1,0 +1,82 @@
+"""Gives each entry point a `<name>_scratch_size(B, T)`, and makes it check its scratch against that.
+
+IREE works out the size while it plans memory, in `<name>_transients_size`. But it never checks the
+caller's scratch, and that function wants the inputs themselves, which a caller who allocates ahead
+does not have. So this runs between two halves of the compilation.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith
+
+from dragon_iree.bundle import Entry
+from dragon_iree.compiler._templates import render
+
+
+def _create(name: str, results: list[ir.Type], *operands: ir.Value, **attributes: ir.Attribute) -> Any:
+    return ir.Operation.create(name, results, list(operands), attributes)
+
+
+def _index(value: int) -> ir.Value:
+    return arith.constant(ir.IndexType.get(), value)
+
+
+def _take_sizes(function: Any, entry: Entry, name: str) -> None:
+    """Turns IREE's function of the arguments into one of B and T."""
+    index, block = ir.IndexType.get(), function.regions[0].blocks[0]
+    count = len(block.arguments)
+    with ir.InsertionPoint.at_block_begin(block):
+        # The size arithmetic may divide by B or T.
+        sizes = {
+            letter: arith.maxui(block.add_argument(index, ir.Location.unknown()), _index(1))
+            for letter in "BT"
+        }
+        for op in [op for op in block.operations if op.operation.name == "hal.buffer_view.dim"]:
+            size = entry.inputs[ir.BlockArgument(op.operands[0]).arg_number].shape[
+                op.attributes["index"].value
+            ]
+            op.result.replace_all_uses_with(sizes[str(size)])
+            op.erase()
+    for _ in range(count):
+        block.erase_argument(0)
+    for attribute in ("arg_attrs", "iree.reflection"):
+        if attribute in function.attributes:
+            del function.attributes[attribute]
+    function.attributes["sym_name"] = ir.StringAttr.get(name)
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([index, index], [index]))
+
+
+def _check(function: Any, entry: Entry, name: str) -> None:
+    index, block = ir.IndexType.get(), function.regions[0].blocks[0]
+
+    def size(letter: str) -> ir.Value:
+        if letter not in entry.inputs[0].shape:
+            return _index(1)
+        axis = ir.IntegerAttr.get(index, entry.inputs[0].shape.index(letter))
+        return _create("hal.buffer_view.dim", [index], block.arguments[0], index=axis).result
+
+    with ir.InsertionPoint.at_block_begin(block):
+        needed = _create(
+            "util.call", [index], size("B"), size("T"), callee=ir.FlatSymbolRefAttr.get(name)
+        ).result
+        given = _create("hal.buffer.length", [index], block.arguments[len(block.arguments) - 1]).result
+        enough = arith.cmpi(arith.CmpIPredicate.uge, given, needed)
+        _create("cf.assert", [], enough, msg=ir.StringAttr.get(f"scratch: smaller than {name} asks"))
+
+
+def guard(stream: bytes, entries: Sequence[Entry]) -> bytes:
+    """`stream` is the module after IREE's stream phase."""
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.parse(stream)
+        symbols = ir.SymbolTable(module.operation)
+        for entry in entries:
+            name, function = f"{entry.name}_scratch_size", symbols[entry.name]
+            del function.attributes["iree.reflection"]  # It names the function that is renamed here.
+            if f"{entry.name}_transients_size" in symbols:
+                _take_sizes(symbols[f"{entry.name}_transients_size"], entry, name)
+                _check(function, entry, name)
+            else:
+                module.body.append(ir.Operation.parse(render("no_scratch", name=name)))
+        return module.operation.get_asm(binary=True)

@@ -1,0 +1,45 @@
+"""Renders the templates in `mlir/`."""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """An MLIR tensor type, as templates see it. None is a dynamic size."""
+
+    shape: tuple[int | None, ...]
+    element: str
+
+    def __str__(self) -> str:
+        return f"tensor<{''.join('?x' if size is None else f'{size}x' for size in self.shape)}{self.element}>"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dynamic(self) -> list[int]:
+        return [axis for axis, size in enumerate(self.shape) if size is None]
+
+    def of(self, element: str) -> "TensorType":
+        return replace(self, element=element)
+
+    def with_dynamic(self, axis: int) -> "TensorType":
+        return replace(self, shape=(*self.shape[:axis], None, *self.shape[axis + 1 :]))
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    package = Path(__file__).parents[1]
+    # A wheel carries the templates inside the package; a checkout has them beside it.
+    folder = package / "_mlir" if (package / "_mlir").is_dir() else package.parent / "mlir"
+    return jinja2.Environment(loader=jinja2.FileSystemLoader(folder), undefined=jinja2.StrictUndefined)
+
+
+def render(template: str, /, **values: Any) -> str:
+    return _environment().get_template(f"{template}.mlir").render(values)

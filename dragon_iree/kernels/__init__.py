@@ -1,0 +1,1 @@
+"""Each tile primitive's kernel for each target, and their tile sizes."""

@@ -1,0 +1,1 @@
+"""Tensor-core kernels in Triton, compiled to PTX when a bundle is built."""

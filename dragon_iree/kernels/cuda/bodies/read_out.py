@@ -1,0 +1,93 @@
+"""Reads the states and a chunk's own tokens:
+
+context    O  = a (Q S)   + A V
+value      dV = b (Q dS)  + A' dO
+query      dQ = a (dO S') + (b V) dS' + (P + P') Q
+"""
+
+import triton
+import triton.language as tl
+
+from dragon_iree.kernels.cuda.bodies.powers import exponents, power, power_slope
+from dragon_iree.kernels.cuda.bodies.tiles import matrices, tokens
+
+
+@triton.jit
+def _states(
+    pointer, count, K: tl.constexpr, WIDTH: tl.constexpr, BK: tl.constexpr, BN: tl.constexpr,
+    TURNED: tl.constexpr, TMA: tl.constexpr,
+):  # fmt: skip
+    if TURNED:
+        States = matrices(pointer, count, WIDTH, K, BN, BK, TMA)
+    else:
+        States = matrices(pointer, count, K, WIDTH, BK, BN, TMA)
+    return States
+
+
+@triton.jit
+def _read(X, States, bh, state, t, column, total, TURNED: tl.constexpr, PRECISION: tl.constexpr):
+    """total + X S, or total + X S'"""
+    for k in range(0, X.COLUMNS, X.C):
+        if TURNED:
+            S = States.load(state, column, k).T
+        else:
+            S = States.load(state, k, column)
+        total = tl.dot(X.load(bh, t, k), S, total, input_precision=PRECISION)
+    return total
+
+
+@triton.jit
+def read_out(
+    x, states, pairs, y, decay, bv, ds, probe, out, terms, B, T, tiles, y_share, probe_share, first, has_ds,
+    H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """out [B,H,T,WIDTH] = w (x states) + pairs y, for x [B,H,T,K]. Each program loops over tiles."""
+    TURNED: tl.constexpr = FORM == "query"
+    across, down, chunks = tl.cdiv(WIDTH, BN), tl.cdiv(T, BM), tl.cdiv(T, CHUNK)
+    X, Y = tokens(x, B * H, T, K, BM, BK, TMA), tokens(y, B * H // y_share, T, WIDTH, BK, BN, TMA)
+    States = _states(states, B * H * chunks, K, WIDTH, BK, BN, TURNED, TMA)
+    if FORM == "value":
+        Pairs = tokens(pairs, B * H, T, CHUNK, BK, BM, TMA)
+    else:
+        Pairs = tokens(pairs, B * H, T, CHUNK, BM, BK, TMA)
+    if FORM == "query":
+        BV, DS = (
+            tokens(bv, B * H, T, K, BM, BK, TMA),
+            _states(ds, B * H * chunks, K, WIDTH, BK, BN, True, TMA),
+        )
+    Out = tokens(out, B * H, T, WIDTH, BM, BN, TMA and FORM != "value")
+
+    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+        column, t, bh = tile % across * BN, tile // across % down * BM, tile // across // down
+        c = t // CHUNK
+        start, stop = c * CHUNK, tl.minimum(c * CHUNK + CHUNK, T)
+        total, dg = tl.zeros((BM, BN), tl.float32), 0.0
+        # A scan with no initial state stored nothing for the chunk that it entered first.
+        entered = chunks - 1 - c if FORM == "value" else c
+        if entered + first > 0:
+            total = _read(X, States, bh, bh * chunks + c, t, column, total, TURNED, PRECISION)
+            g = tl.load(decay + bh % H)
+            k = exponents(t + tl.arange(0, BM), T, "b" if FORM == "value" else "a", CHUNK)
+            if probe is not None:
+                Probe = tokens(probe, B * H // probe_share, T, WIDTH, BM, BN, False)
+                along = tl.sum(total * Probe.load(bh // probe_share, t, column), 1)
+                dg = tl.sum(power_slope(g, k, CHUNK) * along)
+            total *= power(g, k, CHUNK)[:, None]
+        if FORM == "query":
+            if c < chunks - 1 + has_ds:
+                total = _read(BV, DS, bh, bh * chunks + c, t, column, total, True, PRECISION)
+
+        # A is zero above its diagonal.
+        low = t if FORM == "value" else start
+        high = tl.minimum(t + BM, stop) if FORM == "context" else stop
+        for step in range(low // BK, tl.cdiv(high, BK)):
+            s = step * BK
+            if FORM == "value":
+                weights = Pairs.load(bh, s, t - start).T
+            else:
+                weights = Pairs.load(bh, t, s - start)
+            total = tl.dot(weights, Y.load(bh // y_share, s, column), total, input_precision=PRECISION)
+        Out.store(bh, t, column, total)
+        if probe is not None:
+            tl.store(terms + (bh % H * B + bh // H) * (down * across) + tile % (down * across), dg)

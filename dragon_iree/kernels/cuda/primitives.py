@@ -1,0 +1,262 @@
+"""The launches behind each tile primitive. `ops` has the definitions that these must match."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from dragon_iree._dtypes import F32
+from dragon_iree.kernels.cuda.bodies import powers, projection, read_out, step, sums, sweep
+from dragon_iree.kernels.cuda.launch import Array, Emit, Launch, Result, Size
+from dragon_iree.kernels.cuda.tiling import Tile, Tiling, next_power_of_two
+
+# For kernels that only move memory, and have nothing to tune.
+PLAIN = Tile(32, 128, 1, stages=1)
+
+
+def _count(size: Size, tile: Size) -> Size:
+    return (size + tile - 1) // tile
+
+
+def _sizes(tile: Tile) -> dict[str, Any]:
+    return {"BM": tile.m, "BN": tile.n, "BK": tile.k, "TMA": tile.tma, "PRECISION": tile.precision}
+
+
+class Primitives:
+    def __init__(self, tiling: Tiling, emit: Emit) -> None:
+        self._tiles, self._emit = tiling.tiles, emit
+
+    def _run(self, name: str, body: Any, programs: Size, tile: Tile, /, **arguments: Any) -> dict[str, Array]:
+        return self._emit(Launch.of(name, body, programs, tile, **arguments))
+
+    def _tile(self, name: str, *widths: int, **within: int) -> Tile:
+        tile = self._tiles[name].within(**within)
+        # The copy engine needs rows that start on 16 bytes.
+        return replace(tile, tma=tile.tma and all(width % 8 == 0 for width in widths))
+
+    def _add_parts(self, parts: Array, outer: Size, count: Size, out: Result, rows: Size) -> Array:
+        """Sums `parts`, seen as [outer, count, rows, last axis of out], over its second axis."""
+        deep = min(next_power_of_two(count), 32) if isinstance(count, int) else 8
+        wide, columns = max(1024 // deep, 64), out.shape[-1]
+        return self._run(
+            "add_parts", sums.add_parts, outer * _count(rows * columns, wide), PLAIN,
+            parts=parts, out=out, count=count, rows=rows, COLUMNS=columns, BP=deep, BI=wide,
+        )["out"]  # fmt: skip
+
+    def _fold_heads(self, per_head: Array, heads: int, dtype: Any) -> Array:
+        batch, count, time, width = per_head.shape
+        if count == heads:
+            return per_head
+        return self._add_parts(per_head, batch, count, Result((batch, 1, time, width), dtype), time)
+
+    def project(self, x: Array, weight: Array, bias: Array, threshold: Array, mask: Array) -> Array:
+        return self.gate(x, weight, bias, threshold, mask, None, summed=False)[0]
+
+    def gate(
+        self,
+        x: Array,
+        weight: Array,
+        bias: Array,
+        threshold: Array,
+        mask: Array,
+        grad: Array,
+        *,
+        summed: bool,
+    ) -> tuple[Array, Array]:
+        (batch, streams, time, _), (heads, embd, latent) = x.shape, weight.shape
+        name = "project" if grad is None else "gate"
+        tile = self._tile(name, embd, latent, n=latent, k=embd)
+        rows = batch * _count(time, tile.m)
+        groups = _count(tile.programs, rows * heads) if tile.programs else _count(latent, tile.n)
+        results = self._run(
+            name, projection.project, rows * heads * groups, tile,
+            x=x, weight=weight, bias=bias, threshold=threshold, mask=mask, grad=grad,
+            out=Result((batch, heads, time, latent), x.dtype),
+            sums=Result((rows, heads, latent), F32) if summed else None,
+            B=batch, T=time, share=heads // streams, groups=groups, H=heads, D=embd, N=latent, **_sizes(tile),
+        )  # fmt: skip
+        if not summed:
+            return results["out"], None
+        return results["out"], self._add_parts(results["sums"], 1, rows, Result((heads, latent), F32), heads)
+
+    def project_back(self, dz: Array, weight: Array, mask: Array, *, heads: int) -> Array:
+        (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
+        tile = self._tile("project_back", embd, latent, n=embd, k=latent)
+        per_head = self._run(
+            "project_back", projection.project_back,
+            batch * count * _count(time, tile.m) * _count(embd, tile.n), tile,
+            dz=dz, weight=weight, mask=mask,
+            out=Result((batch, count, time, embd), dz.dtype if count == heads else F32),
+            B=batch, T=time, H=count, D=embd, N=latent, **_sizes(tile),
+        )["out"]  # fmt: skip
+        return self._fold_heads(per_head, heads, dz.dtype)
+
+    def correlate(self, x: Array, dz: Array, mask: Array) -> Array:
+        (batch, heads, time, latent), (_, streams, _, embd) = dz.shape, x.shape
+        tile = self._tile("correlate", embd, latent, m=embd, n=latent)
+        return self._run(
+            "correlate", projection.correlate, heads * _count(embd, tile.m) * _count(latent, tile.n), tile,
+            x=x, dz=dz, mask=mask, out=Result((heads, embd, latent), F32),
+            B=batch, T=time, share=heads // streams, H=heads, D=embd, N=latent, **_sizes(tile),
+        )["out"]  # fmt: skip
+
+    def weigh(self, x: Array, decay: Array, *, weights: str, chunk: int) -> Array:
+        (batch, streams, time, embd), (heads,) = x.shape, decay.shape
+        tile = PLAIN.within(n=embd)
+        return self._run(
+            "weigh", powers.weigh, batch * heads * _count(time, tile.m) * _count(embd, tile.n), tile,
+            x=x, decay=decay, out=Result((batch, heads, time, embd), x.dtype),
+            B=batch, T=time, share=heads // streams,
+            H=heads, D=embd, WEIGHTS=weights, CHUNK=chunk, BT=tile.m, BD=tile.n,
+        )["out"]  # fmt: skip
+
+    def _scan_role(
+        self, name: str, query: Array, weighted: Array, decay: Array, initial: Array, final: bool, chunk: int
+    ) -> tuple[Tile, Size, dict[str, Any]]:
+        """The scan's tile, its number of programs, and its arguments to the sweep kernel."""
+        (batch, heads, time, latent), embd = query.shape, weighted.shape[3]
+        tile = self._tile(name, embd, latent, m=latent, n=embd)
+        # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
+        # stand-in that is never touched.
+        return tile, batch * heads * _count(latent, tile.m) * _count(embd, tile.n), {
+            "query": query, "weighted": weighted, "decay": decay,
+            "initial": decay if initial is None else initial, "has_initial": initial is not None,
+            "states": Result((batch, heads, _count(time, chunk), latent, embd), query.dtype),
+            "final": Result((batch, heads, latent, embd) if final else (1,), F32), "wants_final": final,
+            "B": batch, "T": time, "H": heads, "N": latent, "D": embd, "CHUNK": chunk, "REVERSE": False,
+            "BM": tile.m, "BN": tile.n, "BK": tile.k, "STAGES": tile.stages, "SCAN_TMA": tile.tma,
+            "PRECISION": tile.precision,
+        }  # fmt: skip
+
+    def _scores_role(
+        self, name: str, query: Array, decay: Array, against: Any, chunk: int
+    ) -> tuple[Tile, Size, dict[str, Any]]:
+        batch, heads, time, latent = query.shape
+        tile = self._tile(name, latent, k=latent)
+        tiles = batch * _count(time, chunk) * math.comb(chunk // tile.m + 1, 2)
+        pairs = Result((batch, heads, time, chunk), query.dtype)
+        arguments = {
+            "query": query, "decay": decay, "a": pairs, "B": batch, "T": time, "H": heads, "N": latent,
+            "CHUNK": chunk, "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
+        }  # fmt: skip
+        if against is not None:
+            value, grad = against
+            arguments |= {"value": value, "grad": grad, "share": heads // value.shape[1], "D": value.shape[3]}
+            arguments |= {"p": pairs, "terms": Result((heads, tiles), F32)}
+        return tile, heads * tiles, arguments
+
+    def scan(
+        self,
+        query: Array,
+        weighted: Array,
+        decay: Array,
+        initial: Array,
+        *,
+        reverse: bool,
+        final: bool,
+        probe: tuple[Array, bool] | None = None,
+        chunk: int,
+    ) -> tuple[Array, Array, Array]:
+        name, (heads,) = "scan_reverse" if reverse else "scan", decay.shape
+        tile, programs, arguments = self._scan_role(name, query, weighted, decay, initial, final, chunk)
+        arguments["REVERSE"] = reverse
+        if probe is not None:
+            terms = Result((heads, programs // heads), F32)
+            arguments |= {"probe": probe[0], "has_probe": probe[1], "terms": terms}
+        results = self._run(name, sweep.sweep, programs, tile, **arguments)
+        return results["states"], results["final"] if final else None, results.get("terms")
+
+    def sweep(
+        self,
+        query: Array,
+        weighted: Array,
+        decay: Array,
+        initial: Array,
+        *,
+        final: bool,
+        against: tuple[Array, Array] | None = None,
+        chunk: int,
+    ) -> tuple[Array, Array, tuple[Array, ...]]:
+        name = "scores" if against is None else "scores_backward"
+        scan_tile, scan_programs, scan = self._scan_role(
+            "scan", query, weighted, decay, initial, final, chunk
+        )
+        tile, programs, scores = self._scores_role(name, query, decay, against, chunk)
+        if tile.spread is None:
+            results = self._run("scan", sweep.sweep, scan_programs, scan_tile, **scan)
+            results |= self._run(name, sweep.sweep, programs, tile, **scores)
+        else:
+            batch, heads, time, _ = query.shape
+            between = scan_programs // (batch * heads) * tile.spread // 100 // _count(time, chunk)
+            results = self._run(
+                f"scan_and_{name}",
+                sweep.sweep,
+                scan_programs + programs,
+                tile,
+                between=between,
+                **scan | scores,
+            )
+        scored = tuple(results[key] for key in ("a", "p", "terms") if key in results)
+        return results["states"], results["final"] if final else None, scored
+
+    def read_out(
+        self,
+        x: Array,
+        states: Array,
+        pairs: Array,
+        y: Array,
+        decay: Array,
+        *,
+        form: str,
+        first: bool,
+        heads: int,
+        more: tuple[Array, Array, bool] | None = None,
+        probe: Array = None,
+        chunk: int,
+    ) -> tuple[Array, Array]:
+        (batch, count, time, depth), width = x.shape, y.shape[3]
+        name = f"read_{form}"
+        tile = self._tile(name, depth, width, n=width)
+        per_head = batch * _count(time, tile.m) * _count(width, tile.n)
+        hooks: dict[str, Any] = {} if more is None else dict(zip(("bv", "ds", "has_ds"), more, strict=True))
+        if probe is not None:
+            terms = Result((count, per_head), F32)
+            hooks |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}
+        results = self._run(
+            name, read_out.read_out, tile.programs or count * per_head, tile,
+            x=x, states=states, pairs=pairs, y=y, decay=decay,
+            out=Result((batch, count, time, width), x.dtype if count == heads else F32),
+            B=batch, T=time, tiles=count * per_head, y_share=count // y.shape[1], first=first,
+            H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form, **_sizes(tile), **hooks,
+        )  # fmt: skip
+        return self._fold_heads(results["out"], heads, x.dtype), results.get("terms")
+
+    def total(self, terms: tuple[Array, ...]) -> Array:
+        heads = terms[0].shape[0]
+        arrays = dict(zip(("first", "second", "third", "fourth"), terms, strict=True))
+        counts = {f"n{place}": array.shape[1] for place, array in enumerate(terms, 1)}
+        out = Result((heads,), F32)
+        return self._run("add_terms", sums.add_terms, heads, PLAIN, out=out, **arrays, **counts)["out"]
+
+    def step(self, query: Array, value: Array, rho: Array, decay: Array) -> tuple[Array, Array]:
+        batch, heads, latent, embd = rho.shape
+        # k is the span of rows that one program covers.
+        tile = self._tile("step", m=latent, n=embd)
+        spans, context = _count(latent, tile.k), Result((batch, heads, 1, embd), query.dtype)
+        results = self._run(
+            "step", step.step, batch * heads * spans * _count(embd, tile.n), tile,
+            query=query, value=value, rho=rho, decay=decay, final=Result(rho.shape, F32),
+            parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
+            B=batch, share=heads // value.shape[1], H=heads, N=latent, D=embd, SPAN=tile.k, BM=tile.m, BN=tile.n,
+        )  # fmt: skip
+        if spans == 1:
+            return results["parts"], results["final"]
+        return self._add_parts(results["parts"], batch * heads, spans, context, 1), results["final"]
+
+    def history(self, query: Array, value: Array, rho: Array, decay: Array) -> Array:
+        (batch, heads, latent, embd), time = rho.shape, query.shape[2]
+        tile = PLAIN.within(m=latent, n=embd)
+        return self._run(
+            "history", step.history, batch * heads * _count(latent, tile.m) * _count(embd, tile.n), tile,
+            query=query, value=value, rho=rho, decay=decay, out=Result((batch, heads, time, latent, embd), F32),
+            B=batch, T=time, share=heads // value.shape[1], H=heads, N=latent, D=embd, BM=tile.m, BN=tile.n,
+        )["out"]  # fmt: skip

@@ -1,0 +1,77 @@
+"""Compiles a launch's kernel to PTX that IREE can call. It needs no GPU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from dragon_iree._dtypes import dtype_name
+from dragon_iree._errors import DragonError
+from dragon_iree.kernels.cuda.launch import Launch
+
+# Shared memory a block may use. sm_80 code also serves sm_86, sm_87 and sm_89, which allow 99 KB.
+SHARED_BYTES = {"sm90": 227 * 1024, "sm80": 99 * 1024}
+# Triton's default is newer than most drivers read. Building TMA descriptors on the device needs 8.3.
+PTX_VERSION = {"sm90": 83, "sm80": 80}
+POINTERS = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Its parameters: the inputs, the results, the descriptor space if any, the scalars, `spare` zeros."""
+
+    name: str
+    ptx: str
+    threads: int
+    shared_bytes: int
+    descriptor_bytes: int
+    spare: int
+
+
+def compile_kernel(launch: Launch, architecture: str) -> Kernel:
+    body, tile = launch.body, launch.tile
+    arrays: dict[str, Any] = launch.inputs | launch.results
+    types = {name: POINTERS[dtype_name(array.dtype)] for name, array in arrays.items()}
+    types |= dict.fromkeys(launch.scalars, "i32") | dict.fromkeys(launch.constants, "constexpr")
+    aligned = {(body.arg_names.index(name),): [["tt.divisibility", 16]] for name in arrays}
+    compiled = triton.compile(
+        ASTSource(body, {name: types[name] for name in body.arg_names}, launch.constants, aligned),
+        target=GPUTarget("cuda", int(architecture.removeprefix("sm")), 32),
+        options={
+            "num_warps": tile.warps,
+            "num_stages": tile.stages,
+            "maxnreg": tile.registers or None,
+            "ptx_version": PTX_VERSION[architecture],
+            "enable_fp_fusion": True,
+        },
+    )
+    facts = compiled.metadata
+    if facts.shared > SHARED_BYTES[architecture]:
+        raise DragonError(
+            f"kernel {launch.name}: its tile takes {facts.shared} bytes of shared memory, "
+            f"and {architecture} allows {SHARED_BYTES[architecture]}; choose a smaller tile"
+        )
+    # Triton appends two scratch pointers. The first holds the TMA descriptors; the second is unused.
+    declared = [name for name in body.arg_names if name not in launch.constants] + ["descriptors", "unused"]
+    if facts.global_scratch_size:
+        order = [*arrays, "descriptors", *launch.scalars, "unused"]
+    else:
+        order = [*arrays, *launch.scalars, "descriptors", "unused"]
+    ptx = _redeclare(compiled.asm["ptx"], facts.name, launch.name, [declared.index(name) for name in order])
+    spare = 1 if facts.global_scratch_size else 2
+    return Kernel(launch.name, ptx, 32 * facts.num_warps, facts.shared, facts.global_scratch_size, spare)
+
+
+def _redeclare(ptx: str, old: str, name: str, order: list[int]) -> str:
+    """Renames the entry and puts its parameters in `order`: IREE passes all buffers before any scalar.
+
+    The body refers to parameters by name. Line information is dropped, as it holds the builder's paths.
+    """
+    before, _, rest = ptx.partition(f".entry {old}(")
+    declarations, _, after = rest.partition(")")
+    parameters = declarations.split(",")
+    ptx = f"{before}.entry {name}({','.join(parameters[place].rstrip() for place in order)}\n){after}"
+    code = (line.partition("//")[0].rstrip() for line in ptx.partition("\t.file\t")[0].splitlines())
+    return "".join(f"{line}\n" for line in code if line and not line.startswith("\t.loc\t"))

@@ -1,0 +1,24 @@
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dragon_iree._errors import DragonError
+
+
+def floating(name: str, value: Any, *, any_real: bool = False) -> jax.Array:
+    """`value` as a JAX array. With `any_real` it may hold integers or booleans, as a mask may."""
+    if isinstance(value, np.ndarray):
+        value = value.astype(value.dtype.newbyteorder("="), copy=False)
+    try:
+        array = jnp.asarray(value)
+    except (TypeError, ValueError):
+        raise DragonError(f"{name}: got {type(value).__name__}, needs an array of floats") from None
+    # In a list such as decay=[1, 1] the integers are spelling, not a dtype that somebody chose.
+    any_real = any_real or not hasattr(value, "dtype")
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        if not any_real or jnp.iscomplexobj(array):
+            raise DragonError(f"{name}: got dtype {array.dtype}, needs a floating-point array")
+        return array.astype(jnp.float32)
+    return array

@@ -1,0 +1,69 @@
+"""What a tile primitive is: a plain JAX definition that a target may replace with its kernels."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Tokens in a chunk under XLA. N is far larger than D, so long chunks are cheap beside the state.
+XLA_CHUNK = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Lowering:
+    """How primitives are traced for one target.
+
+    Each method of `kernels` replaces the primitive of the same name and arguments. For the other
+    primitives the plain definitions stand.
+    """
+
+    chunk: int
+    kernels: Any = None
+
+
+# Part of jit's cache key, so a function traced for one target is never reused for another.
+lowering = jax.make_user_context(default_value=None)
+
+
+def primitive(plain: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(plain)
+    def traced(*args: P.args, **kwargs: P.kwargs) -> R:
+        kernels = lowering.value and lowering.value.kernels
+        return getattr(kernels, plain.__name__, plain)(*args, **kwargs)
+
+    return traced
+
+
+def chunk_size(time: Any) -> int:
+    if lowering.value is not None:
+        return lowering.value.chunk
+    return min(XLA_CHUNK, time) if isinstance(time, int) else XLA_CHUNK
+
+
+def wide(dtype: Any) -> Any:
+    """The type that sums are kept in: f32, or f64 for f64 inputs."""
+    return jnp.promote_types(dtype, jnp.float32)
+
+
+@primitive
+def contract(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    """An einsum with wide sums. At any lower precision XLA would round f32 operands to TF32."""
+    return jnp.einsum(
+        equation, left, right, precision=jax.lax.Precision.HIGHEST, preferred_element_type=wide(left.dtype)
+    )
+
+
+def each_head(stream: jax.Array, heads: int) -> jax.Array:
+    """[B,1,T,D] or [B,H,T,D] as [B,H,T,D]."""
+    return jnp.broadcast_to(stream, (stream.shape[0], heads, *stream.shape[2:]))
+
+
+def fold_heads(gradient: jax.Array, heads: int) -> jax.Array:
+    """The gradient of `each_head` for a stream that came with `heads` heads."""
+    return gradient if gradient.shape[1] == heads else gradient.sum(1, keepdims=True)

@@ -1,0 +1,61 @@
+"""The tile primitives of relu_lowrank.
+
+x is [B,1,T,D] or [B,H,T,D], weight [H,D,N], dz [B,H,T,N], all of one dtype.
+bias [H,N], threshold [] and mask [N] are wide.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from dragon_iree.ops._primitive import contract, each_head, fold_heads, primitive
+
+
+def activate(
+    z: jax.Array, bias: jax.Array, threshold: jax.Array, mask: jax.Array, passed: jax.Array | None = None
+) -> jax.Array:
+    """mask * passed where the gate is open, and exactly 0 elsewhere. A NaN leaves the gate open.
+
+    By default what passes is z + bias - threshold.
+    """
+    excess = z + (bias - threshold)[:, None, :]
+    return jnp.where((excess <= 0) | (mask == 0), 0, (excess if passed is None else passed) * mask)
+
+
+def _times_weight(x: jax.Array, weight: jax.Array) -> jax.Array:
+    return contract("bhtd,hdn->bhtn", each_head(x, weight.shape[0]), weight)
+
+
+@primitive
+def project(
+    x: jax.Array, weight: jax.Array, bias: jax.Array, threshold: jax.Array, mask: jax.Array
+) -> jax.Array:
+    """y = max(x W + bias - threshold, 0) * mask"""
+    return activate(_times_weight(x, weight), bias, threshold, mask).astype(x.dtype)
+
+
+@primitive
+def gate(
+    x: jax.Array,
+    weight: jax.Array,
+    bias: jax.Array,
+    threshold: jax.Array,
+    mask: jax.Array,
+    grad: jax.Array,
+    *,
+    summed: bool,
+) -> tuple[jax.Array, jax.Array | None]:
+    """dz = grad * mask where x W + bias > threshold, and if `summed`, dbias = its sum over B and T."""
+    dz = activate(_times_weight(x, weight), bias, threshold, mask, grad)
+    return dz.astype(x.dtype), dz.sum((0, 2)) if summed else None
+
+
+@primitive
+def project_back(dz: jax.Array, weight: jax.Array, mask: jax.Array, *, heads: int) -> jax.Array:
+    """dx = dz W', for an x of `heads` heads. dz is 0 where mask is, so a kernel may skip there."""
+    return fold_heads(contract("bhtn,hdn->bhtd", dz, weight), heads).astype(dz.dtype)
+
+
+@primitive
+def correlate(x: jax.Array, dz: jax.Array, mask: jax.Array) -> jax.Array:
+    """dW = x' dz, summed over B and wide. dz is 0 where mask is, so a kernel may skip there."""
+    return contract("bhtd,bhtn->hdn", each_head(x, dz.shape[1]), dz)

@@ -1,0 +1,51 @@
+"""Checks what callers pass, before anything is copied or launched."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from dragon_iree._errors import DragonError
+from dragon_iree._shapes import Shape, mismatch
+from dragon_iree.runtime._array import DeviceArray
+
+
+def floating(name: str, value: Any, *, any_real: bool = False) -> Any:
+    """`value` as a NumPy array or a DeviceArray. With `any_real` it may hold integers or booleans."""
+    if type(value) is DeviceArray:
+        return value
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        array = np.asarray(None)
+    if array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16:
+        return array
+    # In a list such as decay=[1, 1] the integers are spelling, not a dtype that somebody chose.
+    if array.dtype.kind in "iub" and (any_real or not hasattr(value, "dtype")):
+        return array.astype(np.float64)
+    got = f"dtype {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+    raise DragonError(f"{name}: got {got}, needs a floating-point array")
+
+
+def shaped(name: str, value: Any, allowed: tuple[Shape, ...], *, any_real: bool = False) -> Any:
+    array = value if type(value) is DeviceArray else floating(name, value, any_real=any_real)
+    if array.shape not in allowed:
+        raise mismatch(name, array.shape, allowed)
+    return array
+
+
+def batch_and_time(array: Any) -> tuple[Any, Any]:
+    """The sizes that the first argument sets, or their letters for the message that refuses it."""
+    shape = array.shape
+    return (shape[0], shape[2]) if len(shape) == 4 else ("B", "T")
+
+
+def gradient_names(needs: str | Iterable[str], known: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        names = {needs} if isinstance(needs, str) else set(needs)
+    except TypeError:
+        names = {repr(needs)}
+    if not names.issubset(known):
+        raise DragonError(f"needs: got {needs!r}, needs some of {', '.join(known)}")
+    return tuple(name for name in known if name in names)

@@ -1,0 +1,110 @@
+"""One IREE device: its buffers, and copies to, from and within it."""
+
+import ctypes
+import functools
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import iree.runtime as rt
+import numpy as np
+
+from dragon_iree._errors import DragonError
+
+STAGING_BYTES = 16 << 20
+USAGE = int(rt.BufferUsage.DEFAULT)
+MAPPABLE = USAGE | int(rt.BufferUsage.MAPPING)
+HOST_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+@functools.cache
+def _driver(kind: str) -> Any:
+    if kind == "cuda":
+        # CUDA's stream-ordered pool hands its memory back after every call, which is slow.
+        rt.flags.parse_flags("--cuda_async_allocations=false")
+    return rt.get_driver({"cpu": "local-task"}.get(kind, kind))
+
+
+def _bytes_of(buffer: Any) -> np.ndarray:
+    """A host-visible buffer's memory. It stays mapped for as long as the buffer lives."""
+    size = buffer.byte_length()
+    # IREE's Python mapping is marked read-only, though the memory is not.
+    address = buffer.map().asarray((size,), np.dtype(np.uint8)).ctypes.data
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+
+
+class Device:
+    """All work on it is done under `lock`, and has finished when the lock is released."""
+
+    _open: "weakref.WeakValueDictionary[str, Device]" = weakref.WeakValueDictionary()
+    _opening = threading.Lock()
+
+    @classmethod
+    def open(cls, name: str) -> "Device":
+        """Modules on one device share it, so that the results of one can feed another."""
+        with cls._opening:
+            device = cls._open[name] = cls._open.get(name) or cls(name)
+            return device
+
+    def __init__(self, name: str) -> None:
+        kind, _, index = name.partition(":")
+        self.name, self.lock = name, threading.RLock()
+        try:
+            self.hal = _driver(kind).create_device(_driver(kind).query_available_devices()[int(index or 0)])
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise DragonError(f"device {name}: IREE cannot open it: {first_line(error)}") from error
+        self._allocator, self._host_visible = self.hal.allocator, kind == "cpu"
+        self._done, self._submitted = self.hal.create_semaphore(0), 0
+
+    def allocate(self, size: int) -> Any:
+        """Raises MemoryError where the device has no room."""
+        # On CUDA a mappable device buffer would be managed memory, which is slow.
+        usage = MAPPABLE if self._host_visible else USAGE
+        try:
+            return self._allocator.allocate_buffer(int(rt.MemoryType.DEVICE_LOCAL), usage, size)
+        except RuntimeError as error:
+            raise MemoryError(first_line(error)) from error
+
+    @functools.cached_property
+    def _staging(self) -> tuple[Any, np.ndarray]:
+        buffer = self._allocator.allocate_buffer(HOST_MEMORY, MAPPABLE, STAGING_BYTES)
+        return buffer, _bytes_of(buffer)
+
+    def _submit(self, record: Callable[..., None], *arguments: Any) -> None:
+        commands = rt.HalCommandBuffer(self.hal)
+        record(commands, *arguments, end=True)
+        self._submitted += 1
+        self.hal.queue_execute(commands, [], [(self._done, self._submitted)])
+        self._done.wait(self._submitted)
+
+    def zero(self, buffer: Any, size: int) -> None:
+        self._submit(rt.HalCommandBuffer.fill, buffer, b"\0", 0, size)
+
+    def copy(self, source: Any, target: Any, size: int) -> None:
+        self._submit(rt.HalCommandBuffer.copy, source, target, 0, 0, size)
+
+    def upload(self, source: np.ndarray, buffer: Any) -> None:
+        """`source` is a vector of bytes, as is `target` in `download`."""
+        if self._host_visible:
+            _bytes_of(buffer)[: source.size] = source
+            return
+        staging, window = self._staging
+        for start in range(0, source.size, STAGING_BYTES):
+            piece = source[start : start + STAGING_BYTES]
+            window[: piece.size] = piece
+            self._submit(rt.HalCommandBuffer.copy, staging, buffer, 0, start, piece.size)
+
+    def download(self, buffer: Any, target: np.ndarray) -> None:
+        if self._host_visible:
+            target[:] = _bytes_of(buffer)[: target.size]
+            return
+        staging, window = self._staging
+        for start in range(0, target.size, STAGING_BYTES):
+            piece = target[start : start + STAGING_BYTES]
+            self._submit(rt.HalCommandBuffer.copy, buffer, staging, start, 0, piece.size)
+            piece[:] = window[: piece.size]

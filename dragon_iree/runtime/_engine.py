@@ -1,0 +1,133 @@
+"""Runs checked arguments through the entry point that fits them."""
+
+import time as clock
+from typing import Any
+
+import numpy as np
+
+from dragon_iree._errors import DragonError
+from dragon_iree.bundle import MOST_ROWS, Entry, Manifest, Target
+from dragon_iree.runtime._array import DeviceArray, as_bytes
+from dragon_iree.runtime._device import Device
+from dragon_iree.runtime._executable import Executable, Signature, Slot
+from dragon_iree.runtime._profile import Usage
+from dragon_iree.runtime._storage import Pool
+
+TRANSFERS = "to_device"
+MOST_REMEMBERED = 1024
+
+
+class Engine:
+    def __init__(self, manifest: Manifest, target: Target, vmfb: bytes, device: Device) -> None:
+        self.manifest, self.device, self._in_place = manifest, device, target.in_place
+        self.usage = {
+            name: Usage(target.kernels, tuple(dispatches)) for name, dispatches in target.dispatches.items()
+        }
+        self.usage[TRANSFERS] = Usage()
+        with device.lock:
+            self._executable = Executable(vmfb, device)
+        self._signatures: dict[Any, Signature] = {}
+
+    def signature(self, entry: Entry, batch: int, time: int) -> Signature:
+        if batch * self.manifest.heads * time > MOST_ROWS:
+            raise DragonError(
+                f"B * H * T: got {batch} * {self.manifest.heads} * {time}, and the limit is {MOST_ROWS}; "
+                "split the batch, or split the tokens and carry rho"
+            )
+        return self._executable.signature(entry, batch, time)
+
+    def _choose(
+        self, op: str, shape: tuple[int, ...], given: tuple[str, ...], wanted: tuple[str, ...]
+    ) -> Signature:
+        """The first entry point that covers the call. They are listed from the least work to the most."""
+        batch, streams, time, _ = shape
+        for entry in self.manifest.entries:
+            inputs = {tensor.name: tensor.shape for tensor in entry.inputs}
+            stream = inputs.get("x") or inputs["value"]
+            if (
+                entry.op == op
+                and stream[1] == streams
+                and stream[2] in ("T", time)
+                and inputs.keys() >= set(given)
+                and {tensor.name for tensor in entry.results} >= set(wanted)
+            ):
+                return self.signature(entry, batch, time)
+        raise DragonError(f"{op}: this bundle has no entry point for the call; build it with --entries {op}")
+
+    def upload(self, pool: Pool, array: Any, dtype: np.dtype, usage: Usage) -> DeviceArray:
+        host = np.asarray(array).astype(dtype, order="C", copy=False)
+        placed = DeviceArray(self.device, pool.take(host.nbytes), host.shape, dtype, usage)
+        self.device.upload(as_bytes(host), placed._storage.buffer)
+        usage.bytes_to_device += host.nbytes
+        return placed
+
+    def _zeros(self, pool: Pool, slot: Slot, usage: Usage) -> DeviceArray:
+        array = DeviceArray(self.device, pool.take(slot.size), slot.shape, slot.dtype, usage)
+        self.device.zero(array._storage.buffer, array._storage.size)
+        return array
+
+    def run(
+        self,
+        pool: Pool,
+        op: str,
+        stream: tuple[int, ...],
+        inputs: dict[str, Any],
+        wanted: tuple[str, ...],
+        inplace: bool = False,
+    ) -> dict[str, DeviceArray]:
+        """`stream` is the shape of `x` or `value`. An input that the entry point takes and `inputs` lacks is zeros.
+
+        With `inplace`, the result "rho" is the input "rho".
+        """
+        began, device = clock.perf_counter(), self.device
+        with device.lock:
+            key = op, stream, tuple(inputs), wanted
+            if (signature := self._signatures.get(key)) is None:
+                if len(self._signatures) >= MOST_REMEMBERED:
+                    self._signatures.clear()
+                signature = self._signatures[key] = self._choose(*key)
+            usage, allocations = self.usage[signature.name], pool.allocations
+
+            placed, references = {}, []
+            for slot in signature.inputs:
+                name, shape, dtype, _ = slot
+                array = inputs.get(name)
+                if array is None:
+                    array = self._zeros(pool, slot, usage)
+                elif type(array) is not DeviceArray or array._device is not device or array._dtype != dtype:
+                    array = self.upload(pool, array, dtype, usage)
+                placed[name] = array
+                references.append(array._storage.view(shape, dtype))
+
+            results = {}
+            for name, shape, dtype, size in signature.results:
+                if inplace and name == "rho" and self._in_place:
+                    results[name] = placed[name]
+                else:
+                    results[name] = DeviceArray(device, pool.take(size), shape, dtype, usage)
+                references.append(results[name]._storage.ref)
+
+            if 0 in stream:
+                self._pass_through(placed, results)
+            else:
+                references.append(pool.scratch(signature.scratch).ref)
+                self._executable.invoke(signature.function, references)
+            if inplace and not self._in_place:
+                device.copy(
+                    results["rho"]._storage.buffer, placed["rho"]._storage.buffer, placed["rho"].nbytes
+                )
+                results["rho"] = placed["rho"]
+            usage.calls += 1
+            usage.allocations += pool.allocations - allocations
+            usage.seconds += clock.perf_counter() - began
+        return results
+
+    def _pass_through(self, inputs: dict[str, DeviceArray], results: dict[str, DeviceArray]) -> None:
+        """With no tokens, the state and its gradient pass unchanged, and every sum is zero."""
+        state = inputs.get("grad_rho" if "grad_context" in inputs else "rho")
+        for name, result in results.items():
+            storage = result._storage
+            if name != "rho" or state is None:
+                self.device.zero(storage.buffer, storage.size)
+            elif state is not result:
+                self.device.copy(state._storage.buffer, storage.buffer, storage.size)

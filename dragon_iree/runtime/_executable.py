@@ -1,0 +1,81 @@
+"""A .vmfb on a device, called by the one convention: inputs, storage for each result, scratch."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import iree.runtime as rt
+import numpy as np
+
+from dragon_iree._dtypes import DTYPES
+from dragon_iree._errors import DragonError
+from dragon_iree.bundle import Entry, Tensor
+from dragon_iree.runtime._device import Device, first_line
+
+
+class Slot(NamedTuple):
+    """An entry point's input or result at one B and T."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    size: int
+
+    @classmethod
+    def of(cls, tensor: Tensor, batch: int, time: int) -> "Slot":
+        letters = {"B": batch, "T": time}
+        shape = tuple(letters[size] if isinstance(size, str) else size for size in tensor.shape)
+        return cls(tensor.name, shape, DTYPES[tensor.dtype], math.prod(shape) * DTYPES[tensor.dtype].itemsize)
+
+
+class Signature(NamedTuple):
+    name: str
+    function: Any
+    inputs: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+    scratch: int
+
+
+@functools.cache
+def _instance() -> Any:
+    return rt.VmInstance()
+
+
+class Executable:
+    """A VmContext is not thread-safe: hold the device's lock around every call."""
+
+    def __init__(self, vmfb: bytes, device: Device) -> None:
+        self._device = device
+        try:
+            # A module that wraps the caller's bytes, rather than copying them, can crash at exit.
+            self._module = rt.VmModule.copy_buffer(_instance(), vmfb)
+            hal = rt.create_hal_module(_instance(), device.hal)
+            self._context = rt.VmContext(_instance(), modules=[hal, self._module])
+        except (RuntimeError, ValueError) as error:
+            raise DragonError(
+                f"device {device.name}: IREE cannot load the module: {first_line(error)}"
+            ) from error
+
+    def signature(self, entry: Entry, batch: int, time: int) -> Signature:
+        inputs, results = (
+            tuple(Slot.of(tensor, batch, time) for tensor in tensors)
+            for tensors in (entry.inputs, entry.results)
+        )
+        sizes, answer = rt.VmVariantList(2), rt.VmVariantList(1)
+        sizes.push_int(batch)
+        sizes.push_int(time)
+        self._context.invoke(self._module.lookup_function(f"{entry.name}_scratch_size"), sizes, answer)
+        scratch = answer.get_variant(0)
+        return Signature(entry.name, self._module.lookup_function(entry.name), inputs, results, scratch)
+
+    def invoke(self, function: Any, references: list[Any]) -> None:
+        """Returns when the device has finished."""
+        arguments, results = rt.VmVariantList(len(references)), rt.VmVariantList(4)
+        for reference in references:
+            arguments.push_ref(reference)
+        try:
+            self._context.invoke(function, arguments, results)
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise DragonError(
+                f"{function.name} failed on {self._device.name}: {first_line(error)}"
+            ) from error

@@ -1,0 +1,78 @@
+import logging
+import os
+from dataclasses import replace
+
+from dragon_iree import bundle
+from dragon_iree._shapes import whole_number
+from dragon_iree.runtime._calls import Calls
+from dragon_iree.runtime._device import Device
+from dragon_iree.runtime._engine import Engine
+from dragon_iree.runtime._profile import Usage
+from dragon_iree.runtime._selection import Selection, select
+from dragon_iree.runtime._storage import Pool
+
+
+class Plan(Calls):
+    """A module's calls for one B and T, with storage that it keeps for as long as it lives.
+
+    A result that the caller still holds is never overwritten: the plan grows by that result instead.
+    """
+
+    def __init__(self, engine: Engine, batch: int, time: int) -> None:
+        super().__init__(engine, Pool(engine.device, keeps_all=True), (batch, time))
+        entries = engine.manifest.entries
+        with engine.device.lock:
+            signatures = [engine.signature(entry, batch, time) for entry in entries]
+            self.scratch_bytes = max(signature.scratch for signature in signatures)
+            self._pool.scratch(self.scratch_bytes)
+            # Room for the results of each op at once. The history is too large to hold in reserve.
+            results = {
+                (entry.op, slot.name, slot.size)
+                for entry, signature in zip(entries, signatures, strict=True)
+                for slot in signature.results
+                if slot.name != "history"
+            }
+            for storage in [self._pool.take(size) for _, _, size in results]:
+                storage.home.append(storage)
+
+
+class Module(Calls):
+    """A bundle on one device. Threads may share it; their calls run one at a time."""
+
+    def __init__(self, engine: Engine, selection: Selection) -> None:
+        super().__init__(engine, Pool(engine.device))
+        self.manifest, self.selection = engine.manifest, selection
+
+    def plan(self, batch: int, time: int) -> Plan:
+        """Allocates the storage for calls with this B and T, and returns an object that makes them."""
+        return Plan(self._engine, whole_number("batch", batch, least=0), whole_number("time", time, least=0))
+
+    def profile(self) -> dict[str, Usage]:
+        """What each entry point has done since the last reset, the calls of this module's plans included."""
+        with self._engine.device.lock:
+            return {
+                name: replace(usage)
+                for name, usage in self._engine.usage.items()
+                if usage.calls or usage.bytes_to_device or usage.bytes_from_device
+            }
+
+    def reset_profile(self) -> None:
+        with self._engine.device.lock:
+            for usage in self._engine.usage.values():
+                usage.reset()
+
+    def __repr__(self) -> str:
+        sizes = f"H={self.manifest.heads}, D={self.manifest.embd}, N={self.manifest.latent}"
+        return f"Module({sizes}, {self.manifest.dtype}, {self.selection.target} on {self.selection.device})"
+
+
+def load(path: str | os.PathLike[str], device: str = "auto") -> Module:
+    """Loads the bundle's best module for `device`: "auto", "cpu", "cuda" or "cuda:<index>".
+
+    The module's `selection` says what was chosen, and why the others were passed over.
+    """
+    opened = bundle.read(path)
+    target, selection = select(opened.manifest, device)
+    logging.getLogger("dragon_iree").info("%s: %s", opened.path, selection)
+    vmfb = opened.content(target.file)
+    return Module(Engine(opened.manifest, target, vmfb, Device.open(selection.device)), selection)

@@ -1,0 +1,94 @@
+"""Reuses device memory between calls: allocating would cost more than most calls do."""
+
+from typing import Any
+
+import iree.runtime as rt
+import numpy as np
+
+from dragon_iree._dtypes import DTYPES
+from dragon_iree._errors import DragonError
+from dragon_iree.runtime._device import Device
+
+ELEMENT_TYPES = {
+    DTYPES["f32"]: rt.HalElementType.FLOAT_32,
+    DTYPES["f16"]: rt.HalElementType.FLOAT_16,
+    DTYPES["bf16"]: rt.HalElementType.BFLOAT_16,
+}
+# Sizes are rounded up to this, which also gives an empty array a buffer.
+GRAIN = 256
+
+
+class Storage:
+    """A device buffer. Whoever holds it appends it to `home` when done."""
+
+    __slots__ = ("_view", "_viewed_as", "buffer", "home", "ref", "size")
+
+    def __init__(self, buffer: Any, size: int, home: list["Storage"]) -> None:
+        self.buffer, self.ref, self.size, self.home = buffer, buffer.ref, size, home
+        self._viewed_as: Any = None
+
+    def view(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+        """A reference to the buffer as a tensor, for an entry point's argument."""
+        if self._viewed_as != (shape, dtype):
+            self._view = rt.HalBufferView(self.buffer, shape, ELEMENT_TYPES[dtype]).ref
+            self._viewed_as = shape, dtype
+        return self._view
+
+
+class Pool:
+    """Storage that nothing refers to any more, by size, and the scratch that all calls share.
+
+    Results come back from their finalizers, on any thread and without the device's lock. So they only
+    append to a list, and all counting happens when something new is allocated.
+    """
+
+    def __init__(self, device: Device, *, keeps_all: bool = False) -> None:
+        self.device, self.allocations, self._keeps_all = device, 0, keeps_all
+        self._free: dict[int, list[Storage]] = {}
+        self._counts: dict[int, int] = {}
+        self._peak = 0
+        self._scratch: Storage | None = None
+
+    def take(self, size: int) -> Storage:
+        size = -(-size // GRAIN) * GRAIN or GRAIN
+        if free := self._free.get(size):
+            return free.pop()
+        in_use = size + sum(each * (count - len(self._free[each])) for each, count in self._counts.items())
+        self._peak = max(self._peak, in_use)
+        if not self._keeps_all:
+            self._shrink(2 * self._peak - in_use)
+        buffer = self._allocate(size)
+        self._counts[size] = self._counts.get(size, 0) + 1
+        # The sizes that were allocated longest ago come first, and are dropped first.
+        home = self._free[size] = self._free.pop(size, [])
+        return Storage(buffer, size, home)
+
+    def scratch(self, size: int) -> Storage:
+        if self._scratch is None or self._scratch.size < size:
+            self._scratch, size = None, max(size, GRAIN)
+            self._scratch = Storage(self._allocate(size), size, [])
+        return self._scratch
+
+    def _shrink(self, most_idle: int) -> None:
+        idle = sum(size * len(free) for size, free in self._free.items())
+        for size, free in list(self._free.items()):
+            while free and idle > most_idle:
+                free.pop()
+                idle -= size
+                self._counts[size] -= 1
+            if not self._counts[size]:
+                del self._counts[size], self._free[size]
+
+    def _allocate(self, size: int) -> Any:
+        self.allocations += 1
+        try:
+            return self.device.allocate(size)
+        except MemoryError:
+            self._shrink(0)
+        try:
+            return self.device.allocate(size)
+        except MemoryError:
+            raise DragonError(
+                f"device {self.device.name}: has no room for {size:,} more bytes; "
+                "use a smaller B or T, or release earlier results"
+            ) from None

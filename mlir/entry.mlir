@@ -1,0 +1,34 @@
+{#- The calling convention: inputs, then storage for each result, then scratch.
+    IREE checks ranks, dtypes, fixed dimensions and storage sizes. It erases JAX's own checks of B and T,
+    so they are made again here with cf.assert, which it keeps. -#}
+{% from "macros.mlir" import measure -%}
+func.func public @{{ name }}(
+    {%- for tensor, type in inputs.items() %}
+    %{{ tensor }}: {{ type }} {iree.abi.name = "{{ tensor }}"},
+    {%- endfor %}
+    {%- for result in results %}
+    %{{ result }}_storage: !hal.buffer {iree.abi.output = {{ loop.index0 }} : index},
+    {%- endfor %}
+    %scratch: !hal.buffer {iree.abi.transients}) -> ({{ results.values() | join(", ") }}) {
+  {%- for tensor, type in inputs.items() %}{{ measure(tensor, type) }}{% endfor %}
+  %zero = arith.constant 0 : index
+  %rows_0 = arith.constant {{ heads }} : index
+  {%- for letter, uses in letters.items() %}
+  {%- set first = "%" ~ uses[0][0] ~ "_d" ~ uses[0][1] %}
+  %has_{{ letter }} = arith.cmpi ugt, {{ first }}, %zero : index
+  cf.assert %has_{{ letter }}, "{{ uses[0][0] }}: {{ letter }} must be at least 1"
+  {%- for tensor, axis in uses[1:] %}
+  %{{ tensor }}_{{ letter }}_agrees = arith.cmpi eq, %{{ tensor }}_d{{ axis }}, {{ first }} : index
+  cf.assert %{{ tensor }}_{{ letter }}_agrees, "{{ tensor }}: its {{ letter }} differs from that of {{ uses[0][0] }}"
+  {%- endfor %}
+  %rows_{{ loop.index }} = arith.muli %rows_{{ loop.index0 }}, {{ first }} : index
+  {%- endfor %}
+  %most_rows = arith.constant {{ most_rows }} : index
+  %fits = arith.cmpi ule, %rows_{{ letters | length }}, %most_rows : index
+  cf.assert %fits, "B * H * T must be at most {{ most_rows }}"
+
+  {% for result in results %}%{{ result }}_out{{ ", " if not loop.last }}{% endfor %} = func.call @{{ body }}(
+      {%- for tensor in inputs %}%{{ tensor }}{{ ", " if not loop.last }}{% endfor %})
+      : ({{ inputs.values() | join(", ") }}) -> ({{ results.values() | join(", ") }})
+  return {% for result in results %}%{{ result }}_out{{ ", " if not loop.last }}{% endfor %} : {{ results.values() | join(", ") }}
+}

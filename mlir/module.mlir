@@ -1,0 +1,5 @@
+module @dragon_iree {
+{% for function in functions %}
+{{ function }}
+{% endfor %}
+}

@@ -1,0 +1,128 @@
+"""Runs the Triton kernels in Triton's interpreter, and prints what missed.
+
+usage: TRITON_INTERPRET=1 python -m tests.interpreted SCENARIO DTYPE ARCHITECTURE D N
+"""
+
+import sys
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+import triton
+import triton.language as tl
+from triton.runtime import interpreter
+from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+
+from dragon_iree import BlockPattern, reference
+from dragon_iree.conformance._trial import Sizes, Trial, forward_only
+from dragon_iree.kernels.cuda.tiling import Tiling
+from dragon_iree.ops._primitive import Lowering
+from tests.jax_module import JaxModule
+
+GUARD = 64
+ELEMENTS = {np.dtype(np.float32): tl.float32, np.dtype(np.float16): tl.float16}
+
+
+def aggregate(cls, original=triton.aggregate):
+    """Triton's own drops a class's methods when they are interpreted."""
+    made = original(cls)
+    for name, method in vars(cls).items():
+        if isinstance(method, InterpretedFunction):
+            setattr(made, name, lambda *arguments, method=method: method(*arguments))
+    return made
+
+
+def guarded(shape, dtype):
+    """An array of NaN between two more stretches of NaN, which show a stray read or write."""
+    whole = np.full(int(np.prod(shape)) + 2 * GUARD, np.nan, dtype)
+    return whole, whole[GUARD:-GUARD].reshape(shape)
+
+
+def interpret(launch):
+    arrays = {
+        name: guarded(array.shape, array.dtype) for name, array in (launch.inputs | launch.results).items()
+    }
+    pointers = {}
+    for name, (_, array) in arrays.items():
+        if name in launch.inputs:
+            array[...] = launch.inputs[name]
+        kind = tl.pointer_type(ELEMENTS[array.dtype])
+        pointers[name] = tl.tensor(TensorHandle(np.array([array.ctypes.data], np.uint64), kind), kind)
+    with np.errstate(all="ignore"):
+        launch.body[(launch.programs,)](**pointers, **launch.scalars, **launch.constants)
+    for name, (whole, _) in arrays.items():
+        assert np.isnan(whole[:GUARD]).all() & np.isnan(whole[-GUARD:]).all(), f"{launch.name} overran {name}"
+    return {name: jnp.array(arrays[name][1]) for name in launch.results}
+
+
+def small(tiling):
+    """The tuned tiles and options at an eighth of the size, so that a few dozen tokens cross every edge."""
+
+    def shrink(name, tile):
+        m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
+        k = 32 if tile.k > 128 or name == "step" else 16
+        return replace(tile, m=m, n=n, k=k, programs=min(tile.programs, 5), precision="ieee")
+
+    return Tiling(32, {name: shrink(name, tile) for name, tile in tiling.tiles.items()})
+
+
+def recurrent(trial):
+    inputs = trial.recurrent_inputs(1, 2 * trial.chunk + 5) | {"decay": np.array([0.97, -0.7], np.float32)}
+    trial.recurrent("every gradient", inputs)
+    inputs = trial.recurrent_inputs(2, trial.chunk + 1, streams=2) | {
+        "decay": np.array([0, 1.01], np.float32)
+    }
+    trial.recurrent("no state", inputs | {"rho": None, "grad_rho": None}, ("query", "value", "decay"), False)
+
+
+def tokens(trial):
+    for streams in (1, 2):
+        inputs = forward_only(trial.recurrent_inputs(2, 1, streams))
+        results = zip(
+            trial.module.recurrent_attention(**inputs), reference.recurrent_attention(**inputs), strict=True
+        )
+        for result, expected in results:
+            trial.judge("step", result, expected)
+    inputs = forward_only(trial.recurrent_inputs(1, 3))
+    _, _, states = trial.module.recurrent_attention(**inputs, history=True)
+    trial.close("history", states, reference.recurrent_history(**inputs), 2e-5)
+
+
+def lowrank(trial):
+    trial.lowrank("one stream", trial.lowrank_inputs(2, 17))
+    for blocks in ([0, 2], [1], []):
+        mask = BlockPattern.from_blocks(16, blocks)
+        trial.lowrank(f"blocks {blocks}", trial.lowrank_inputs(1, 5, streams=2) | {"mask": mask})
+
+
+def skipping(trial):
+    """A dead tile's weights are never read into a product, so NaN there reaches no result."""
+    inputs = trial.lowrank_inputs(1, 5) | {"mask": BlockPattern.from_blocks(32, [1])}
+    expected = reference.relu_lowrank_backward(**inputs)
+    products, dot = [], interpreter.interpreter_builder.create_dot
+    interpreter.interpreter_builder.create_dot = lambda *arguments: products.append(1) or dot(*arguments)
+    inputs["weight"][..., :32] = np.nan
+    trial.judge("gradient of x", trial.module.relu_lowrank_backward(**inputs).x, expected["x"])
+    trial.holds("live tiles are multiplied", products)
+    products.clear()
+    trial.module.relu_lowrank_backward(**inputs | {"mask": BlockPattern.from_blocks(32, [])})
+    trial.holds("with no live tile nothing is multiplied", not products)
+
+
+def main(scenario, dtype, architecture, embd, latent):
+    triton.aggregate = aggregate
+    # The interpreter patches all of triton.language again at each inner call, which takes most of its time.
+    interpreter._patch_lang(tl.cdiv.fn)
+    InterpretedFunction.__call__ = lambda self, *arguments, **named: self.rewrite()(*arguments, **named)
+    from dragon_iree.kernels.cuda.primitives import Primitives
+
+    tiling = small(Tiling.load(architecture, dtype))
+    module = JaxModule(Lowering(tiling.chunk, Primitives(tiling, interpret)))
+    trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
+    {run.__name__: run for run in (recurrent, tokens, lowrank, skipping)}[scenario](trial)
+    print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")
+    return 1 if trial.misses or not trial.verdicts else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
