@@ -44,7 +44,7 @@ def _cuda_target(name: str, **needs: Any) -> TargetSpec:
 TARGETS = {
     target.name: target
     for target in (
-        _cuda_target("cuda-sm90", capability=[9, 0], exact=True, driver=[12, 3]),
+        _cuda_target("cuda-sm90", capability=[9, 0], exact=True, driver=[12, 8]),
         _cuda_target("cuda-sm80", capability=[8, 0], exact=False, driver=[12, 0]),
         _cpu_target(),
     )

@@ -72,7 +72,8 @@ class Primitives:
             x=x, weight=weight, bias=bias, threshold=threshold, mask=mask, grad=grad,
             out=Result((batch, heads, time, latent), x.dtype),
             sums=Result((rows, heads, latent), F32) if summed else None,
-            B=batch, T=time, share=heads // streams, groups=groups, H=heads, D=embd, N=latent, **_sizes(tile),
+            B=batch, T=time, share=heads // streams, groups=groups,
+            H=heads, D=embd, N=latent, STAGES=tile.stages if tile.k >= embd else None, **_sizes(tile),
         )  # fmt: skip
         if not summed:
             return results["out"], None

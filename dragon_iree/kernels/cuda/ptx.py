@@ -1,5 +1,7 @@
 """Compiles a launch's kernel to PTX that IREE can call. It needs no GPU."""
 
+import contextlib
+import io
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +15,8 @@ from dragon_iree.kernels.cuda.launch import Launch
 
 # Shared memory a block may use. sm_80 code also serves sm_86, sm_87 and sm_89, which allow 99 KB.
 SHARED_BYTES = {"sm90": 227 * 1024, "sm80": 99 * 1024}
-# Triton's default is newer than most drivers read. Building TMA descriptors on the device needs 8.3.
-PTX_VERSION = {"sm90": 83, "sm80": 80}
+# Triton's default is newer than most drivers read. Below 8.6 its TMA code does not assemble.
+PTX_VERSION = {"sm90": 87, "sm80": 80}
 POINTERS = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16"}
 
 
@@ -36,17 +38,21 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
     types = {name: POINTERS[dtype_name(array.dtype)] for name, array in arrays.items()}
     types |= dict.fromkeys(launch.scalars, "i32") | dict.fromkeys(launch.constants, "constexpr")
     aligned = {(body.arg_names.index(name),): [["tt.divisibility", 16]] for name in arrays}
-    compiled = triton.compile(
-        ASTSource(body, {name: types[name] for name in body.arg_names}, launch.constants, aligned),
-        target=GPUTarget("cuda", int(architecture.removeprefix("sm")), 32),
-        options={
-            "num_warps": tile.warps,
-            "num_stages": tile.stages,
-            "maxnreg": tile.registers or None,
-            "ptx_version": PTX_VERSION[architecture],
-            "enable_fp_fusion": True,
-        },
-    )
+    source = ASTSource(body, {name: types[name] for name in body.arg_names}, launch.constants, aligned)
+    options = {
+        "num_warps": tile.warps,
+        "num_stages": tile.stages,
+        "maxnreg": tile.registers or None,
+        "ptx_version": PTX_VERSION[architecture],
+        "enable_fp_fusion": True,
+    }
+    try:
+        # Where ptxas fails, Triton prints the whole kernel.
+        with contextlib.redirect_stdout(io.StringIO()):
+            compiled = triton.compile(source, GPUTarget("cuda", int(architecture.removeprefix("sm")), 32), options)
+    except triton.TritonError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise DragonError(f"kernel {launch.name}: Triton cannot compile it for {architecture}: {cause}") from error
     facts = compiled.metadata
     if facts.shared > SHARED_BYTES[architecture]:
         raise DragonError(

@@ -28,9 +28,18 @@ def _store_sums(sums, row, n, values, N: tl.constexpr):
 
 
 @triton.jit
+def _in_registers(x):
+    """x + 0 0. Triton keeps a loaded operand in shared memory, and the result of a product in registers."""
+    if x.dtype.primitive_bitwidth == 16:
+        left, right = tl.zeros((x.shape[0], 16), x.dtype), tl.zeros((16, x.shape[1]), x.dtype)
+        x = tl.dot(left, right, x.to(tl.float32)).to(x.dtype)
+    return x
+
+
+@triton.jit
 def project(
     x, weight, bias, threshold, mask, grad, out, sums, B, T, share, groups,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, STAGES: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
     """out = mask * (x W + bias - threshold), or mask * grad, where the gate is open.
@@ -53,7 +62,7 @@ def project(
         Grad = tokens(grad, B * H, T, N, BM, BN, TMA)
     live, level = live_tiles(mask, N, BN), tl.load(threshold)
     if BK >= D:
-        resident = X.load(bh // share, t, 0)
+        resident = _in_registers(X.load(bh // share, t, 0))
 
     while start < stop:
         first, end = next_run(live, start, stop)
@@ -61,7 +70,7 @@ def project(
             Out.store(bh, t, dead * BN, tl.zeros((BM, BN), tl.float32))
             if sums is not None:
                 _store_sums(sums, row * H + h, dead * BN, tl.zeros((BN,), tl.float32), N)
-        for tile in tl.range(first, end, flatten=BK < D):
+        for tile in tl.range(first, end, flatten=BK < D, num_stages=STAGES):
             n = tile * BN
             if BK >= D:
                 z = tl.dot(resident, W.load(h, 0, n), input_precision=PRECISION)

@@ -50,8 +50,8 @@ def _stack(
     TMA: tl.constexpr,
 ):  # fmt: skip
     if TMA:
-        strides = [rows.to(tl.int64) * COLUMNS, COLUMNS, 1]
-        source = tl.make_tensor_descriptor(pointer, [count, rows, COLUMNS], strides, [1, R, C])
+        size = rows.to(tl.int64) * COLUMNS
+        source = tl.make_tensor_descriptor(pointer, [count, rows, COLUMNS], [size, COLUMNS, 1], [1, R, C])
     else:
         source = pointer
     return Tiles(source, rows, RAGGED, COLUMNS, R, C, TMA)
