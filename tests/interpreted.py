@@ -32,6 +32,11 @@ def aggregate(cls, original=triton.aggregate):
     return made
 
 
+def move(text, constraints, operands, *rest, **named):
+    assert text == "mov.b32 $0, $1;"
+    return operands[0]
+
+
 def guarded(shape, dtype):
     """An array of NaN between two more stretches of NaN, which show a stray read or write."""
     whole = np.full(int(np.prod(shape)) + 2 * GUARD, np.nan, dtype)
@@ -114,6 +119,8 @@ def main(scenario, dtype, architecture, embd, latent):
     # The interpreter patches all of triton.language again at each inner call, which takes most of its time.
     interpreter._patch_lang(tl.cdiv.fn)
     InterpretedFunction.__call__ = lambda self, *arguments, **named: self.rewrite()(*arguments, **named)
+    # It has no inline assembly either. The kernels use only a move.
+    tl.inline_asm_elementwise = move
     from dragon_iree.kernels.cuda.primitives import Primitives
 
     tiling = small(Tiling.load(architecture, dtype))

@@ -1,6 +1,7 @@
 """A row's inputs and their float64 results, made on the card with PyTorch."""
 
 import functools
+import itertools
 from typing import Any
 
 import ml_dtypes
@@ -44,39 +45,43 @@ def inputs(row: Row) -> Arrays:
     }
 
 
+def _part(array: Any, row: int, head: int) -> Any:
+    """What one batch row and head see of an input or a result."""
+    if array.ndim != 4:
+        return array[head, None]
+    return array[row, None, head % array.shape[1], None]
+
+
 def oracle(row: Row, given: Arrays) -> Arrays:
-    """In float64, a batch row at a time, with gradients by autodiff."""
+    """The results, and as "ddecay scale" the root-sum-square of the decay gradient's terms, which can cancel."""
+    expected = _results(row, given)
+    if "ddecay" in expected:
+        expected["ddecay scale"] = _results(row, given, power=2)["ddecay"].sqrt()
+    return expected
+
+
+def _results(row: Row, given: Arrays, power: int = 1) -> Arrays:
+    """Computed in float64 with gradients by autodiff, a head at a time to save memory, and kept in f32."""
     formula = functools.partial(FORMULAS[row.workload.op], TORCH, chunk=256)
     run = with_gradients(row.workload, formula, TORCH.vjp)
-    rows = [
-        run(
-            {
-                name: (array[index, None] if array.ndim == 4 else array).double()
-                for name, array in given.items()
-            }
-        )
-        for index in range(row.shape.batch)
-    ]
-    return {
-        name: torch.cat([each[name] for each in rows])
-        if first.ndim == 4
-        else sum(each[name] for each in rows)
-        for name, first in rows[0].items()
-    }
+    like = {"y": "grad", "context": "grad_context", "final": "rho"} | {f"d{name}": name for name in given}
+    expected: Arrays = {}
+    for place in itertools.product(range(row.shape.batch), range(row.shape.heads)):
+        for name, part in run({name: _part(array, *place).double() ** power for name, array in given.items()}).items():
+            if name not in expected:
+                expected[name] = torch.zeros(given[like[name]].shape)
+            _part(expected[name], *place).add_(part)
+    return expected
 
 
 def errors(row: Row, results: Arrays, expected: Arrays) -> dict[str, float]:
     """The relative error of each result's worst head, as a multiple of its limit."""
     shares = {}
     for name, result in results.items():
-        wanted = expected[name]
-        difference = to_torch(result).reshape(wanted.shape) - wanted
-        axes = {4: (0, 2, 3), 3: (1, 2), 1: (0,)}[wanted.ndim]
-        if name == "ddecay":
-            difference, wanted = difference[None], wanted[None]
-        error = (
-            torch.linalg.vector_norm(difference, dim=axes) / torch.linalg.vector_norm(wanted, dim=axes)
-        ).max()
+        axis = 1 if expected[name].ndim == 4 else 0
+        scales = expected.get(f"{name} scale", torch.zeros(expected[name].shape[axis]))
+        heads = zip(to_torch(result).unbind(axis), expected[name].unbind(axis), scales, strict=True)
+        error = torch.stack([(got - wanted).norm() / wanted.norm().maximum(least) for got, wanted, least in heads]).max()
         limit = (DECAY_TOLERANCE if name == "ddecay" else TOLERANCE)[row.dtype]
         shares[name] = float(error.nan_to_num(nan=1e9)) / limit
     return shares

@@ -55,3 +55,5 @@ ROWS = [
     Row(work.RECURRENT, "small", "bf16"),
     Row(work.LOWRANK, "small", "bf16"),
 ]
+# A module whose one entry point does next to nothing.
+EMPTY_BUNDLE = "empty"

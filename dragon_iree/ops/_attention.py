@@ -67,25 +67,23 @@ def weigh(x: jax.Array, decay: jax.Array, *, weights: Weights, chunk: int) -> ja
 
 
 @primitive
-def scores(
-    query: jax.Array, decay: jax.Array, *, against: tuple[jax.Array, jax.Array] | None = None, chunk: int
-) -> tuple[jax.Array, ...]:
-    """A = M * (Q Q').
+def scores(query: jax.Array, decay: jax.Array, *, bare: bool, chunk: int) -> tuple[jax.Array, jax.Array | None]:
+    """A = M * (Q Q'), and if asked E for the decay gradient: A with one factor of g fewer, and unrounded."""
+    lags = _lags(query.shape[2], chunk)
+    e = jnp.where(lags > 0, power(decay, jnp.maximum(lags - 1, 0), chunk) * _pairs(query, query, chunk), 0)
+    return (decay[:, None, None] * e).astype(query.dtype), e if bare else None
 
-    Against (V, dO) it also returns P + P' for P = M * (dO V'), and the terms of
-    sum(dM/dg * (Q Q') * (dO V')).
-    """
-    _, heads, time, _ = query.shape
-    lags = _lags(time, chunk)
-    qq, m = _pairs(query, query, chunk), power(decay, lags, chunk)
-    a = jnp.where(lags > 0, m * qq, 0).astype(query.dtype)
-    if against is None:
-        return (a,)
-    value, grad = against
-    dov = _pairs(grad, each_head(value, heads), chunk)
-    p = _chunks(jnp.where(lags > 0, m * dov, 0).astype(query.dtype), chunk)
-    terms = _terms(jnp.where(lags > 0, power_slope(decay, lags, chunk) * qq * dov, 0))
-    return a, _tokens(p + p.mT, time), terms
+
+@primitive
+def scores_backward(
+    value: jax.Array, grad: jax.Array, decay: jax.Array, e: jax.Array | None, *, chunk: int
+) -> tuple[jax.Array, jax.Array | None]:
+    """P + P' for P = M * (dO V'). With E, also the terms of sum(dM/dg * (Q Q') * (dO V'))."""
+    _, heads, time, _ = grad.shape
+    lags, dov = _lags(time, chunk), _pairs(grad, each_head(value, heads), chunk)
+    p = _chunks(jnp.where(lags > 0, power(decay, lags, chunk) * dov, 0).astype(grad.dtype), chunk)
+    terms = None if e is None else _terms(jnp.where(lags > 0, lags * dov * e, 0))
+    return _tokens(p + p.mT, time), terms
 
 
 @primitive
@@ -139,15 +137,15 @@ def sweep(
     initial: jax.Array | None,
     *,
     final: bool,
-    against: tuple[jax.Array, jax.Array] | None = None,
+    bare: bool,
     chunk: int,
-) -> tuple[jax.Array, jax.Array | None, tuple[jax.Array, ...]]:
-    """The forward scan's states and final S, and the scores.
+) -> tuple[Any, ...]:
+    """The forward scan's states and final S, then the scores' A and E.
 
     The scan waits on memory and the scores on arithmetic, so a target may run them side by side.
     """
     states, last, _ = scan(query, weighted, decay, initial, reverse=False, final=final, chunk=chunk)
-    return states, last, scores(query, decay, against=against, chunk=chunk)
+    return states, last, *scores(query, decay, bare=bare, chunk=chunk)
 
 
 @primitive

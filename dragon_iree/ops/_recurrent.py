@@ -79,7 +79,7 @@ def forward(
         return _attention.step(query, value, rho, decay)
     chunk = chunk_size(time)
     bv = _attention.weigh(value, decay, weights="b", chunk=chunk)
-    s, final, (a,) = _attention.sweep(query, bv, decay, rho, final=final_state, chunk=chunk)
+    s, final, a, _ = _attention.sweep(query, bv, decay, rho, final=final_state, bare=False, chunk=chunk)
     context, _ = _attention.read_out(
         query, s, a, value, decay, form="context", first=rho is not None, heads=heads, chunk=chunk
     )
@@ -104,9 +104,8 @@ def backward(
     has_s, has_ds = rho is not None, grad_rho is not None
     bv = _attention.weigh(value, decay, weights="b", chunk=chunk)
     ado = _attention.weigh(grad_context, decay, weights="a", chunk=chunk)
-    s, _, (a, p, from_m) = _attention.sweep(
-        query, bv, decay, rho, final=False, against=(value, grad_context), chunk=chunk
-    )
+    s, _, a, e = _attention.sweep(query, bv, decay, rho, final=False, bare=probing, chunk=chunk)
+    p, from_m = _attention.scores_backward(value, grad_context, decay, e, chunk=chunk)
     ds, drho, from_carry = _attention.scan(
         query, ado, decay, grad_rho,
         reverse=True, final="rho" in needs, probe=(s, has_s) if probing else None, chunk=chunk,

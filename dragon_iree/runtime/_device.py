@@ -1,5 +1,6 @@
 """One IREE device: its buffers, and copies to, from and within it."""
 
+import contextlib
 import ctypes
 import functools
 import threading
@@ -11,6 +12,7 @@ import iree.runtime as rt
 import numpy as np
 
 from dragon_iree._errors import DragonError
+from dragon_iree.runtime import _affinity
 
 STAGING_BYTES = 16 << 20
 USAGE = int(rt.BufferUsage.DEFAULT)
@@ -55,7 +57,8 @@ class Device:
         kind, _, index = name.partition(":")
         self.name, self.lock = name, threading.RLock()
         try:
-            self.hal = _driver(kind).create_device(_driver(kind).query_available_devices()[int(index or 0)])
+            make = functools.partial(_driver(kind).create_device, _driver(kind).query_available_devices()[int(index or 0)])
+            self.hal, self.waiting = _affinity.create(make) if kind == "cuda" else (make(), contextlib.nullcontext())
         except (RuntimeError, ValueError, IndexError) as error:
             raise DragonError(f"device {name}: IREE cannot open it: {first_line(error)}") from error
         self._allocator, self._host_visible = self.hal.allocator, kind == "cpu"
@@ -79,8 +82,9 @@ class Device:
         commands = rt.HalCommandBuffer(self.hal)
         record(commands, *arguments, end=True)
         self._submitted += 1
-        self.hal.queue_execute(commands, [], [(self._done, self._submitted)])
-        self._done.wait(self._submitted)
+        with self.waiting:
+            self.hal.queue_execute(commands, [], [(self._done, self._submitted)])
+            self._done.wait(self._submitted)
 
     def zero(self, buffer: Any, size: int) -> None:
         self._submit(rt.HalCommandBuffer.fill, buffer, b"\0", 0, size)

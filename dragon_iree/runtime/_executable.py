@@ -74,7 +74,8 @@ class Executable:
         for reference in references:
             arguments.push_ref(reference)
         try:
-            self._context.invoke(function, arguments, results)
+            with self._device.waiting:
+                self._context.invoke(function, arguments, results)
         except (RuntimeError, ValueError, IndexError) as error:
             raise DragonError(
                 f"{function.name} failed on {self._device.name}: {first_line(error)}"

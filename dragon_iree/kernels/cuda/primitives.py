@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_iree._dtypes import F32
-from dragon_iree.kernels.cuda.bodies import powers, projection, read_out, step, sums, sweep
+from dragon_iree.kernels.cuda.bodies import powers, projection, read_out, scores, step, sums, sweep
 from dragon_iree.kernels.cuda.launch import Array, Emit, Launch, Result, Size
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling, next_power_of_two
 
@@ -15,6 +15,11 @@ PLAIN = Tile(32, 128, 1, stages=1)
 
 def _count(size: Size, tile: Size) -> Size:
     return (size + tile - 1) // tile
+
+
+def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
+    """The tiles on or below the diagonal, over all chunks of one head."""
+    return _count(time, chunk) * math.comb(chunk // tile.m + 1, 2)
 
 
 def _sizes(tile: Tile) -> dict[str, Any]:
@@ -65,19 +70,18 @@ class Primitives:
         (batch, streams, time, _), (heads, embd, latent) = x.shape, weight.shape
         name = "project" if grad is None else "gate"
         tile = self._tile(name, embd, latent, n=latent, k=embd)
-        rows = batch * _count(time, tile.m)
-        groups = _count(tile.programs, rows * heads) if tile.programs else _count(latent, tile.n)
+        columns = heads * _count(latent, tile.n)
+        groups = _count(tile.programs, columns)
         results = self._run(
-            name, projection.project, rows * heads * groups, tile,
+            name, projection.project, columns * groups, tile,
             x=x, weight=weight, bias=bias, threshold=threshold, mask=mask, grad=grad,
             out=Result((batch, heads, time, latent), x.dtype),
-            sums=Result((rows, heads, latent), F32) if summed else None,
-            B=batch, T=time, share=heads // streams, groups=groups,
-            H=heads, D=embd, N=latent, STAGES=tile.stages if tile.k >= embd else None, **_sizes(tile),
+            sums=Result((groups, heads, latent), F32) if summed else None,
+            B=batch, T=time, share=heads // streams, groups=groups, H=heads, D=embd, N=latent, **_sizes(tile),
         )  # fmt: skip
         if not summed:
             return results["out"], None
-        return results["out"], self._add_parts(results["sums"], 1, rows, Result((heads, latent), F32), heads)
+        return results["out"], self._add_parts(results["sums"], 1, groups, Result((heads, latent), F32), heads)
 
     def project_back(self, dz: Array, weight: Array, mask: Array, *, heads: int) -> Array:
         (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
@@ -128,23 +132,6 @@ class Primitives:
             "PRECISION": tile.precision,
         }  # fmt: skip
 
-    def _scores_role(
-        self, name: str, query: Array, decay: Array, against: Any, chunk: int
-    ) -> tuple[Tile, Size, dict[str, Any]]:
-        batch, heads, time, latent = query.shape
-        tile = self._tile(name, latent, k=latent)
-        tiles = batch * _count(time, chunk) * math.comb(chunk // tile.m + 1, 2)
-        pairs = Result((batch, heads, time, chunk), query.dtype)
-        arguments = {
-            "query": query, "decay": decay, "a": pairs, "B": batch, "T": time, "H": heads, "N": latent,
-            "CHUNK": chunk, "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
-        }  # fmt: skip
-        if against is not None:
-            value, grad = against
-            arguments |= {"value": value, "grad": grad, "share": heads // value.shape[1], "D": value.shape[3]}
-            arguments |= {"p": pairs, "terms": Result((heads, tiles), F32)}
-        return tile, heads * tiles, arguments
-
     def scan(
         self,
         query: Array,
@@ -167,37 +154,36 @@ class Primitives:
         return results["states"], results["final"] if final else None, results.get("terms")
 
     def sweep(
-        self,
-        query: Array,
-        weighted: Array,
-        decay: Array,
-        initial: Array,
-        *,
-        final: bool,
-        against: tuple[Array, Array] | None = None,
-        chunk: int,
-    ) -> tuple[Array, Array, tuple[Array, ...]]:
-        name = "scores" if against is None else "scores_backward"
-        scan_tile, scan_programs, scan = self._scan_role(
-            "scan", query, weighted, decay, initial, final, chunk
-        )
-        tile, programs, scores = self._scores_role(name, query, decay, against, chunk)
+        self, query: Array, weighted: Array, decay: Array, initial: Array, *, final: bool, bare: bool, chunk: int
+    ) -> tuple[Array, ...]:
+        batch, heads, time, latent = query.shape
+        scan_tile, scan_programs, scan = self._scan_role("scan", query, weighted, decay, initial, final, chunk)
+        tile = self._tile("scores", latent, k=latent)
+        programs, a = batch * heads * _triangle(time, chunk, tile), Result((batch, heads, time, chunk), query.dtype)
+        scoring = {key: scan[key] for key in ("query", "decay", "B", "T", "H", "N", "CHUNK")} | {
+            "a": a, "e": Result(a.shape if bare else (1,), F32), "wants_e": bare,
+            "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
+        }  # fmt: skip
         if tile.spread is None:
             results = self._run("scan", sweep.sweep, scan_programs, scan_tile, **scan)
-            results |= self._run(name, sweep.sweep, programs, tile, **scores)
+            results |= self._run("scores", sweep.sweep, programs, tile, **scoring)
         else:
-            batch, heads, time, _ = query.shape
             between = scan_programs // (batch * heads) * tile.spread // 100 // _count(time, chunk)
-            results = self._run(
-                f"scan_and_{name}",
-                sweep.sweep,
-                scan_programs + programs,
-                tile,
-                between=between,
-                **scan | scores,
-            )
-        scored = tuple(results[key] for key in ("a", "p", "terms") if key in results)
-        return results["states"], results["final"] if final else None, scored
+            results = self._run("sweep", sweep.sweep, scan_programs + programs, tile, between=between, **scan | scoring)
+        return results["states"], results["final"] if final else None, results["a"], results["e"] if bare else None
+
+    def scores_backward(self, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int) -> tuple[Array, Array]:
+        batch, heads, time, embd = grad.shape
+        tile = self._tile("scores_backward", embd, k=embd)
+        per_head = batch * _triangle(time, chunk, tile)
+        results = self._run(
+            "scores_backward", scores.scores_backward, heads * per_head, tile,
+            value=value, grad=grad, decay=decay, e=e, p=Result((batch, heads, time, chunk), grad.dtype),
+            terms=None if e is None else Result((heads, per_head), F32),
+            B=batch, T=time, share=heads // value.shape[1], H=heads, D=embd, CHUNK=chunk,
+            SIDE=tile.m, BK=tile.k, PRECISION=tile.precision,
+        )  # fmt: skip
+        return results["p"], results.get("terms")
 
     def read_out(
         self,
@@ -227,7 +213,8 @@ class Primitives:
             x=x, states=states, pairs=pairs, y=y, decay=decay,
             out=Result((batch, count, time, width), x.dtype if count == heads else F32),
             B=batch, T=time, tiles=count * per_head, y_share=count // y.shape[1], first=first,
-            H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form, **_sizes(tile), **hooks,
+            H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form, OVERLAP=2 if tile.programs else 1,
+            **_sizes(tile), **hooks,
         )  # fmt: skip
         return self._fold_heads(results["out"], heads, x.dtype), results.get("terms")
 

@@ -7,16 +7,20 @@ from dragon_iree.kernels.cuda.bodies.tiles import tokens
 
 
 @triton.jit
-def power(g, k, CHUNK: tl.constexpr):
-    """g^k, for whole k from 0 to CHUNK."""
-    product = tl.where(k & 1 != 0, g, 1.0)
+def times_power(x, g, k, CHUNK: tl.constexpr):
+    """x g^k, for whole k from 0 to CHUNK."""
     # Each squaring doubles a rounding error, so the few squares are kept in f64.
     square = g.to(tl.float64)
-    for bit in tl.static_range(1, 13):
+    for bit in tl.static_range(13):
         if (1 << bit) <= CHUNK:
+            x = tl.where(k & (1 << bit) != 0, x * square.to(tl.float32), x)
             square = square * square
-            product = tl.where(k & (1 << bit) != 0, product * square.to(tl.float32), product)
-    return product
+    return x
+
+
+@triton.jit
+def power(g, k, CHUNK: tl.constexpr):
+    return times_power(1.0, g, k, CHUNK)
 
 
 @triton.jit

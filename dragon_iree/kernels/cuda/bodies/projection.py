@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.cuda.bodies.tiles import matrices, tokens, vector
+from dragon_iree.kernels.cuda.bodies.tiles import as_product, matrices, tokens, vector
 
 
 @triton.jit
@@ -22,73 +22,85 @@ def next_run(live, start, stop):
 
 
 @triton.jit
-def _store_sums(sums, row, n, values, N: tl.constexpr):
-    columns = n + tl.arange(0, values.shape[0])
-    tl.store(sums + row.to(tl.int64) * N + columns, values, columns < N)
+def _any_live(m):
+    return tl.max((m != 0).to(tl.int32))
 
 
 @triton.jit
-def _in_registers(x):
-    """x + 0 0. Triton keeps a loaded operand in shared memory, and the result of a product in registers."""
-    if x.dtype.primitive_bitwidth == 16:
-        left, right = tl.zeros((x.shape[0], 16), x.dtype), tl.zeros((16, x.shape[1]), x.dtype)
-        x = tl.dot(left, right, x.to(tl.float32)).to(x.dtype)
-    return x
+def _next_tokens(bh, t, T, H: tl.constexpr, STEP: tl.constexpr):
+    """The next tile of one head's tokens, in this batch row or in the next."""
+    more = t + STEP < T
+    return tl.where(more, bh, bh + H), tl.where(more, t + STEP, 0)
+
+
+@triton.jit
+def _resident(W, h, D0: tl.constexpr, n, DEPTH: tl.constexpr):
+    """DEPTH rows of W, turned, in registers. It is put together from thin tiles, as a whole one would spill."""
+    if DEPTH > W.R:
+        w = tl.cat(_resident(W, h, D0, n, DEPTH // 2), _resident(W, h, D0 + DEPTH // 2, n, DEPTH // 2), dim=1)
+    else:
+        w = W.load(h, D0, n).T
+        if w.dtype.primitive_bitwidth == 16:
+            # Triton keeps a loaded operand in shared memory, and the result of a product in registers.
+            w = as_product(w.to(tl.float32)).to(w.dtype)
+            # A move that LLVM cannot shift. Otherwise it narrows every tile only just before the loop.
+            w = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [w], w.dtype, is_pure=False, pack=2)
+    return w
 
 
 @triton.jit
 def project(
     x, weight, bias, threshold, mask, grad, out, sums, B, T, share, groups,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, STAGES: tl.constexpr,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
     """out = mask * (x W + bias - threshold), or mask * grad, where the gate is open.
 
-    A program takes BM tokens of one head across one of `groups` spans of the latent axis.
-    `sums` [row tiles, H, N] gets the sum of `out` over those tokens.
+    A program takes BN latents of one head through one of `groups` spans of the tokens. It computes
+    z' = W' x', so that the bias, the mask and, where D fits in one step, W itself stay in registers.
+    `sums` [groups, H, N] gets the sum of `out` over the span.
     """
-    down = tl.cdiv(T, BM)
-    row, rest = tl.program_id(0) % (B * down), tl.program_id(0) // (B * down)
-    t, h = row % down * BM, rest // groups
-    bh = row // down * H + h
-    span = tl.cdiv(tl.cdiv(N, BN), groups)
-    start = rest % groups * span
-    stop = tl.minimum(start + span, tl.cdiv(N, BN))
+    across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
+    n, rest = tl.program_id(0) % across * BN, tl.program_id(0) // across
+    h, span = rest % H, tl.cdiv(B * down, groups)
+    first = rest // H * span
+    tiles = tl.minimum(span, B * down - first)
+    bh, t = first // down * H + h, first % down * BM
 
-    X = tokens(x, B * H // share, T, D, BM, BK, TMA)
-    W = matrices(weight, H, D, N, BK, BN, TMA)
-    Out = tokens(out, B * H, T, N, BM, BN, TMA)
-    if grad is not None:
-        Grad = tokens(grad, B * H, T, N, BM, BN, TMA)
-    live, level = live_tiles(mask, N, BN), tl.load(threshold)
-    if BK >= D:
-        resident = _in_registers(X.load(bh // share, t, 0))
-
-    while start < stop:
-        first, end = next_run(live, start, stop)
-        for dead in range(start, first):
-            Out.store(bh, t, dead * BN, tl.zeros((BM, BN), tl.float32))
-            if sums is not None:
-                _store_sums(sums, row * H + h, dead * BN, tl.zeros((BN,), tl.float32), N)
-        for tile in tl.range(first, end, flatten=BK < D, num_stages=STAGES):
-            n = tile * BN
+    Out, m = tokens(out, B * H, T, N, BM, BN, TMA), vector(mask, n, N, BN)
+    total = tl.zeros((BN,), tl.float32)
+    if _any_live(m) == 0:
+        for _ in range(tiles):
+            Out.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
+            bh, t = _next_tokens(bh, t, T, H, BM)
+    else:
+        X = tokens(x, B * H // share, T, D, BM, BK, TMA)
+        W = matrices(weight, H, D, N, min(BK, 32) if BK >= D else BK, BN, TMA and BK < D)
+        if grad is not None:
+            Grad = tokens(grad, B * H, T, N, BM, BN, TMA)
+        shift = vector(bias + h * N, n, N, BN) - tl.load(threshold)
+        if BK >= D:
+            w = _resident(W, h, 0, n, BK)
+        for _ in tl.range(tiles, flatten=BK < D):
             if BK >= D:
-                z = tl.dot(resident, W.load(h, 0, n), input_precision=PRECISION)
+                z = tl.dot(w, X.load(bh // share, t, 0).T, input_precision=PRECISION)
             else:
-                z = tl.zeros((BM, BN), tl.float32)
+                z = tl.zeros((BN, BM), tl.float32)
                 for d in range(0, D, BK):
-                    z = tl.dot(X.load(bh // share, t, d), W.load(h, d, n), z, input_precision=PRECISION)
-            m = vector(mask, n, N, BN)[None, :]
-            excess = z + (vector(bias + h * N, n, N, BN) - level)[None, :]
+                    z = tl.dot(W.load(h, d, n).T, X.load(bh // share, t, d).T, z, input_precision=PRECISION)
+            excess = z + shift[:, None]
             if grad is None:
                 passed = excess
             else:
-                passed = Grad.load(bh, t, n).to(tl.float32)
-            y = tl.where((excess <= 0) | (m == 0), 0.0, passed * m)
-            Out.store(bh, t, n, y)
+                passed = Grad.load(bh, t, n).T.to(tl.float32)
+            y = tl.where((excess <= 0) | (m == 0)[:, None], 0.0, passed * m[:, None])
+            Out.store(bh, t, n, y.to(out.dtype.element_ty).T)
             if sums is not None:
-                _store_sums(sums, row * H + h, n, tl.sum(y, 0), N)
-        start = end
+                total += tl.sum(y, 1)
+            bh, t = _next_tokens(bh, t, T, H, BM)
+    if sums is not None:
+        columns = n + tl.arange(0, BN)
+        tl.store(sums + rest * N + columns, total, columns < N)
 
 
 @triton.jit
@@ -124,11 +136,9 @@ def correlate(
     tile, down, across = tl.program_id(0), tl.cdiv(D, BM), tl.cdiv(N, BN)
     d, n, h = tile % down * BM, tile // down % across * BN, tile // down // across
     X, DZ = tokens(x, B * H // share, T, D, BK, BM, TMA), tokens(dz, B * H, T, N, BK, BN, TMA)
-    steps, live = tl.cdiv(T, BK), tl.max((vector(mask, n, N, BN) != 0).to(tl.int32))
     dw = tl.zeros((BM, BN), tl.float32)
     bh, t = h, tl.zeros((), tl.int32)
-    for _ in range(live * B * steps):
+    for _ in range(_any_live(vector(mask, n, N, BN)) * B * tl.cdiv(T, BK)):
         dw = tl.dot(X.load(bh // share, t, d).T, DZ.load(bh, t, n), dw, input_precision=PRECISION)
-        more = t + BK < T
-        bh, t = tl.where(more, bh, bh + H), tl.where(more, t + BK, 0)
+        bh, t = _next_tokens(bh, t, T, H, BK)
     matrices(out, H, D, N, BM, BN, False).store(h, d, n, dw)

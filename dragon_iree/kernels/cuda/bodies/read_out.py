@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.cuda.bodies.powers import exponents, power, power_slope
-from dragon_iree.kernels.cuda.bodies.tiles import matrices, tokens
+from dragon_iree.kernels.cuda.bodies.tiles import matrices, store_term, tokens
 
 
 @triton.jit
@@ -39,10 +39,13 @@ def _read(X, States, bh, state, t, column, total, TURNED: tl.constexpr, PRECISIO
 @triton.jit
 def read_out(
     x, states, pairs, y, decay, bv, ds, probe, out, terms, B, T, tiles, y_share, probe_share, first, has_ds,
-    H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
+    H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr, OVERLAP: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """out [B,H,T,WIDTH] = w (x states) + pairs y, for x [B,H,T,K]. Each program loops over tiles."""
+    """out [B,H,T,WIDTH] = w (x states) + pairs y, for x [B,H,T,K]. Each program loops over tiles.
+
+    With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
+    """
     TURNED: tl.constexpr = FORM == "query"
     across, down, chunks = tl.cdiv(WIDTH, BN), tl.cdiv(T, BM), tl.cdiv(T, CHUNK)
     X, Y = tokens(x, B * H, T, K, BM, BK, TMA), tokens(y, B * H // y_share, T, WIDTH, BK, BN, TMA)
@@ -56,9 +59,11 @@ def read_out(
             tokens(bv, B * H, T, K, BM, BK, TMA),
             _states(ds, B * H * chunks, K, WIDTH, BK, BN, True, TMA),
         )
+    if probe is not None:
+        Probe = tokens(probe, B * H // probe_share, T, WIDTH, BM, BN, TMA)
     Out = tokens(out, B * H, T, WIDTH, BM, BN, TMA and FORM != "value")
 
-    for tile in range(tl.program_id(0), tiles, tl.num_programs(0)):
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), num_stages=OVERLAP):
         column, t, bh = tile % across * BN, tile // across % down * BM, tile // across // down
         c = t // CHUNK
         start, stop = c * CHUNK, tl.minimum(c * CHUNK + CHUNK, T)
@@ -70,7 +75,6 @@ def read_out(
             g = tl.load(decay + bh % H)
             k = exponents(t + tl.arange(0, BM), T, "b" if FORM == "value" else "a", CHUNK)
             if probe is not None:
-                Probe = tokens(probe, B * H // probe_share, T, WIDTH, BM, BN, False)
                 along = tl.sum(total * Probe.load(bh // probe_share, t, column), 1)
                 dg = tl.sum(power_slope(g, k, CHUNK) * along)
             total *= power(g, k, CHUNK)[:, None]
@@ -90,4 +94,4 @@ def read_out(
             total = tl.dot(weights, Y.load(bh // y_share, s, column), total, input_precision=PRECISION)
         Out.store(bh, t, column, total)
         if probe is not None:
-            tl.store(terms + (bh % H * B + bh // H) * (down * across) + tile % (down * across), dg)
+            store_term(terms, tile, tiles, B, H, dg)

@@ -81,3 +81,17 @@ def vector(pointer, start, LENGTH: tl.constexpr, C: tl.constexpr):
     else:
         values = tl.load(pointer + index, index < LENGTH, 0.0)
     return values
+
+
+@triton.jit
+def as_product(x):
+    """x + 0 0: the same f32 tile, laid out in registers as the tensor cores leave their results."""
+    return tl.dot(tl.zeros((x.shape[0], 16), tl.float16), tl.zeros((16, x.shape[1]), tl.float16), x)
+
+
+@triton.jit
+def store_term(terms, tile, tiles, B, H: tl.constexpr, term):
+    """Files a tile's term of the decay gradient under its head. Tiles are numbered by b, then h."""
+    each = tiles // (B * H)
+    bh = tile // each
+    tl.store(terms + (bh % H * B + bh // H) * each + tile % each, term)
