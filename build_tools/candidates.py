@@ -26,12 +26,16 @@ class Candidate(NamedTuple):
 
 
 _FORWARD = Group(("=recurrent_attention",), ((work.RECURRENT, "train"), (work.RECURRENT, "long")))
-_BACKWARD = Group(("=recurrent_attention_backward",), ((replace(work.RECURRENT_ALL, forward=False), "train"),))
+_BACKWARD = Group(
+    ("=recurrent_attention_backward",), ((replace(work.RECURRENT_ALL, forward=False), "train"),)
+)
 _TRAINING = Group(
     (*_BACKWARD.entries, "=recurrent_attention_backward_query_value"),
     (*_BACKWARD.calls, (replace(work.RECURRENT_TRAINING, forward=False), "train")),
 )
-_LOWRANK = Group(("=relu_lowrank_backward_x_weight",), ((replace(work.LOWRANK_TRAINING, forward=False), "train"),))
+_LOWRANK = Group(
+    ("=relu_lowrank_backward_x_weight",), ((replace(work.LOWRANK_TRAINING, forward=False), "train"),)
+)
 GROUPS = {
     "project": Group(("=relu_lowrank",), ((work.LOWRANK, "train"),)),
     "gate": _LOWRANK,
@@ -48,45 +52,33 @@ GROUPS = {
 
 T = Tile
 X6 = {"precision": "bf16x6"}
-SPLIT = [T(128, 64, 32, 4, 3, True), T(128, 64, 32, 4, 3, True, **X6), T(128, 128, 32, 8, 3, True, **X6), T(64, 128, 32, 4, 3, True, **X6)]
+SPLIT = [T(64, 128, 32, 4, 3, True, **X6), T(64, 128, 64, 4, 2, True, **X6)]
 TRIED: dict[tuple[str, str], dict[str, list[Tile | tuple[Tile, Tile]]]] = {
     ("sm90", "bf16"): {
         "project": [
-            T(128, 128, 256, 8, 3, True, 128), T(64, 64, 256, 4, 3, True, 256), T(128, 128, 32, 4, 4, True, 256),
-            T(128, 128, 256, 8, 3, True, 512), T(128, 128, 64, 4, 2, True, 256), T(128, 128, 32, 8, 4, True, 256, 128),
-            T(128, 128, 64, 8, 5, True, 128),
+            T(64, 128, 256, 4, 3, True, 256), T(32, 128, 256, 4, 5, True, 256), T(64, 64, 256, 4, 3, True, 512),
+            T(128, 128, 256, 8, 3, True, 256), T(64, 256, 256, 8, 5, True, 128), T(64, 128, 256, 8, 3, True, 256, 128),
         ],
-        "gate": [
-            T(128, 32, 256, 4, 4, True, 256), T(128, 64, 256, 8, 4, True, 128), T(64, 64, 256, 4, 2, True, 256),
-            T(128, 128, 32, 4, 4, True, 256), T(128, 128, 32, 8, 4, True, 256, 128), T(128, 64, 64, 4, 3, True, 256),
-        ],
+        "gate": [T(32, 128, 256, 4, 4, True, 256), T(32, 128, 256, 8, 4, True, 256, 128), T(64, 256, 256, 8, 3, True, 128)],
         "sweep": [
-            (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True)),
-            (T(128, 256, 64, 8, 4), T(128, 128, 64, 4, 3, True)),
-            (T(128, 128, 64, 4, 3, True), T(128, 128, 64, 4, 3, True)),
-            (T(128, 128, 64, 8, 3), T(128, 128, 64, 8, 3, True, registers=128, spread=70)),
-            (T(128, 128, 64, 8, 3, True), T(128, 128, 64, 8, 3, True, registers=128, spread=70)),
-            (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True, spread=40)),
-            (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True, spread=70)),
-            (T(128, 128, 64, 4, 3, True), T(128, 128, 64, 4, 3, True, spread=70)),
-            (T(128, 128, 32, 4, 6, True), T(128, 128, 32, 4, 6, True, spread=70)),
-            (T(128, 256, 64, 8, 4), T(128, 128, 64, 8, 6, True, spread=70)),
-            (T(128, 256, 64, 8, 4, True), T(128, 128, 64, 8, 6, True, spread=70)),
+            (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True, spread=85)),
+            (T(128, 128, 64, 4, 3, True), T(128, 128, 64, 4, 3, True, spread=45)),
+            (T(128, 128, 64, 4, 3, True), T(128, 128, 64, 4, 3, True, spread=85)),
+            (T(128, 128, 64, 8, 3), T(128, 128, 64, 8, 3, True, registers=128, spread=85)),
+            (T(128, 256, 64, 8, 4), T(128, 128, 128, 8, 3, True, spread=85)),
+            (T(256, 128, 64, 8, 4), T(128, 128, 128, 8, 3, True, spread=85)),
         ],
         "read_context": [T(128, 256, 64, 8, 4, True), T(128, 256, 64, 8, 3, True)],
-        "scores_backward": [T(64, 64, 64, 4, 3), T(128, 128, 64, 8, 3)],
-        "scan_reverse": [T(128, 128, 64, 8, 3, registers=128), T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True), T(128, 256, 64, 8, 4), T(128, 64, 64, 4, 3)],
-        "read_query": [
-            T(128, 256, 64, 8, 4, True), T(128, 256, 64, 8, 3, True, 132), T(256, 128, 64, 8, 3, True, 132),
-            T(128, 128, 32, 4, 4, True, 264), T(128, 128, 64, 4, 3, True),
-        ],
+        "scan_reverse": [T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True)],
     },
     ("sm90", "f32"): {
-        "project": [replace(tile, programs=256 if tile.warps == 4 else 128) for tile in (*SPLIT, T(128, 64, 64, 4, 2, True, **X6))],
-        "read_context": [*SPLIT],
+        "project": [replace(tile, programs=256) for tile in SPLIT],
+        "gate": [replace(SPLIT[0], programs=256), replace(SPLIT[0], stages=2, programs=256)],
+    },
+    ("sm80", "bf16"): {
+        "project": [T(128, 128, 32, 4, 3, programs=256), T(32, 128, 256, 4, 3, programs=256)],
         "sweep": [
-            (SPLIT[1], T(128, 128, 32, 8, 3, True, **X6)), (SPLIT[2], T(64, 64, 32, 4, 3, True, **X6)),
-            (SPLIT[3], T(64, 64, 32, 4, 3, True)),
+            (T(128, 128, 32, 8, 3), T(128, 128, 32, 8, 3)), (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, spread=85)),
         ],
     },
 }  # fmt: skip
@@ -96,5 +88,7 @@ def candidates() -> Iterator[Candidate]:
     for (architecture, dtype), groups in TRIED.items():
         for group, choices in groups.items():
             for choice in choices:
-                tiles = {group: choice} if isinstance(choice, Tile) else {"scan": choice[0], "scores": choice[1]}
+                tiles = (
+                    {group: choice} if isinstance(choice, Tile) else {"scan": choice[0], "scores": choice[1]}
+                )
                 yield Candidate(architecture, dtype, group, tiles)

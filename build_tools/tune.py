@@ -96,7 +96,7 @@ def measure(folder: Path) -> None:
             call = row.workload.bind(module, placed)
             if index == 0:
                 worst = max(problem.errors(row, call(), expected).values())
-            times.append(round(median_ms(call, 0.06), 4))
+            times.append(round(median_ms(call, 0.15), 4))
         note(name=name, card=module.selection.device_name, milliseconds=times, error_share=round(worst, 3))
 
 

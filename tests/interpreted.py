@@ -32,8 +32,8 @@ def aggregate(cls, original=triton.aggregate):
     return made
 
 
-def move(text, constraints, operands, *rest, **named):
-    assert text == "mov.b32 $0, $1;"
+def stay(text, constraints, operands, *rest, **named):
+    assert text == "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;"
     return operands[0]
 
 
@@ -119,8 +119,8 @@ def main(scenario, dtype, architecture, embd, latent):
     # The interpreter patches all of triton.language again at each inner call, which takes most of its time.
     interpreter._patch_lang(tl.cdiv.fn)
     InterpretedFunction.__call__ = lambda self, *arguments, **named: self.rewrite()(*arguments, **named)
-    # It has no inline assembly either. The kernels use only a move.
-    tl.inline_asm_elementwise = move
+    # It has no inline assembly either. The kernels use only a shuffle that moves nothing.
+    tl.inline_asm_elementwise = stay
     from dragon_iree.kernels.cuda.primitives import Primitives
 
     tiling = small(Tiling.load(architecture, dtype))

@@ -1,8 +1,8 @@
 """Times our bundles beside their peers. The three steps can run on different machines.
 
-    build FOLDER           needs the compiler and Triton: builds the bundles
-    run FOLDER RESULTS     needs the card, PyTorch, JAX and fla-core: measures, and writes JSON
-    report RESULTS         writes the tables in docs/speed.md and the README, and the plot
+build FOLDER           needs the compiler and Triton: builds the bundles
+run FOLDER RESULTS     needs the card, PyTorch, JAX and fla-core: measures, and writes JSON
+report RESULTS         writes the tables in docs/speed.md and the README, and the plot
 """
 
 import argparse
@@ -30,7 +30,9 @@ def build(folder: Path, target: str) -> None:
     entry = Entry("empty", "empty", (Tensor("terms", "f32", (1, 1)),), (Tensor("sum", "f32", (1,)),))
     program = _entries.Program(entry, lambda terms: {"sum": _attention.total((terms,) * 4)})
     spec = _targets.TARGETS[target]
-    _build.write_bundle(folder / EMPTY_BUNDLE, (1, 1, 1, "f32"), [program], [(spec, _kernels.choose("auto", spec, "f32", 1))])
+    _build.write_bundle(
+        folder / EMPTY_BUNDLE, (1, 1, 1, "f32"), [program], [(spec, _kernels.choose("auto", spec, "f32", 1))]
+    )
 
 
 def run(folder: Path, results: Path, only: str, seconds: float) -> None:
@@ -44,13 +46,22 @@ def run(folder: Path, results: Path, only: str, seconds: float) -> None:
 
     entered = [(row, contender) for row in ROWS for contender in contenders.for_row(row)]
     # The slowest to compile start first.
-    entered.sort(key=lambda pair: ("autotune" not in pair[1].name, pair[1].name != "fla", not pair[0].workload.gradients))
+    entered.sort(
+        key=lambda pair: (
+            "autotune" not in pair[1].name,
+            pair[1].name != "fla",
+            not pair[0].workload.gradients,
+        )
+    )
     planned: list[tuple[dict[str, Any], turns.Job]] = [
         ({"row": row.label, **contender._asdict()}, functools.partial(jobs.contend, row, contender, folder))
         for row, contender in entered
     ]
     planned.append(({"name": "ceilings"}, jobs.ceilings))
-    planned += [({"name": job.__name__}, functools.partial(job, folder)) for job in (jobs.empty_call, jobs.unpinned, jobs.growth)]
+    planned += [
+        ({"name": job.__name__}, functools.partial(job, folder))
+        for job in (jobs.empty_call, jobs.unpinned, jobs.growth)
+    ]
     planned = [each for each in planned if re.search(only, json.dumps(each[0]))]
 
     records: list[dict[str, Any]] = []

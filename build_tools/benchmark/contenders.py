@@ -31,13 +31,21 @@ class Prepared(NamedTuple):
 
 def for_row(row: Row) -> list[Contender]:
     recurrent, time = row.workload.op == "recurrent_attention", row.shape.time
-    chunks = [chunk for chunk in ((256, 512) if time <= 512 else (512, 1024)) if recurrent and chunk <= time] or [time]
+    chunks = [
+        chunk for chunk in ((256, 512) if time <= 512 else (512, 1024)) if recurrent and chunk <= time
+    ] or [time]
     # The ways in which XLA keeps f32 accurate: plain f32, and the two splits that our kernels choose from.
-    precisions = ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"] if row.dtype == "f32" and time > 1 else ["default"]
+    precisions = (
+        ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"]
+        if row.dtype == "f32" and time > 1
+        else ["default"]
+    )
     contenders = [Contender(OURS, {})]
     for name in ("torch.compile max-autotune", "torch.compile"):
         contenders += [Contender(name, {"chunk": chunk}) for chunk in chunks]
-    contenders += [Contender("jax.jit", {"chunk": chunk, "precision": each}) for chunk in chunks for each in precisions]
+    contenders += [
+        Contender("jax.jit", {"chunk": chunk, "precision": each}) for chunk in chunks for each in precisions
+    ]
     if recurrent and "decay" not in row.workload.gradients:
         contenders += [Contender("fla", {"chunk": chunk}) for chunk in ((64, 128) if time > 1 else (1,))]
     return contenders
@@ -45,7 +53,9 @@ def for_row(row: Row) -> list[Contender]:
 
 def _ours(row: Row, inputs: Arrays, bundles: Path) -> Prepared:
     module = runtime.load(bundles / row.bundle, problem.DEVICE)
-    call = row.workload.bind(module, place(module, {name: problem.to_numpy(array) for name, array in inputs.items()}))
+    call = row.workload.bind(
+        module, place(module, {name: problem.to_numpy(array) for name, array in inputs.items()})
+    )
     return Prepared(call, call)
 
 
@@ -77,7 +87,11 @@ def _jax(row: Row, inputs: Arrays, chunk: int, precision: str) -> Prepared:
     einsum = functools.partial(jnp.einsum, precision=precision)
     formula = FORMULAS[row.workload.op]
     run = with_gradients(
-        row.workload, functools.partial(formula, Framework(jnp, einsum, jnp.astype, jax.nn.relu, jax.vjp), chunk=chunk), jax.vjp
+        row.workload,
+        functools.partial(
+            formula, Framework(jnp, jnp.arange, einsum, jnp.astype, jax.nn.relu, jax.vjp), chunk=chunk
+        ),
+        jax.vjp,
     )
     problem.synchronize()
     arrays = {name: jnp.array(jnp.from_dlpack(tensor), copy=True) for name, tensor in inputs.items()}
@@ -111,7 +125,9 @@ def _fla(row: Row, inputs: Arrays, chunk: int) -> Prepared:
     def late(tokens: Any) -> Any:
         return torch.cat([torch.zeros_like(tokens[:, :1]), tokens[:, :-1]], 1)
 
-    query, value = (inputs[name].detach().requires_grad_(name in row.workload.gradients) for name in ("query", "value"))
+    query, value = (
+        inputs[name].detach().requires_grad_(name in row.workload.gradients) for name in ("query", "value")
+    )
     g, q = inputs["decay"][:, None, None], query.transpose(1, 2).contiguous()
     operands = q, late(q), late((g * value).to(value.dtype).transpose(1, 2)).contiguous()
     rest = inputs["rho"] / g, inputs["decay"].log()
@@ -124,7 +140,10 @@ def _fla(row: Row, inputs: Arrays, chunk: int) -> Prepared:
         return context, state, gradients
 
     # Detached, so that the timed backward pass stops at fla's own inputs.
-    attached, operands = operands, tuple(each.detach().requires_grad_(each.requires_grad) for each in operands)
+    attached, operands = (
+        operands,
+        tuple(each.detach().requires_grad_(each.requires_grad) for each in operands),
+    )
 
     def results() -> Arrays:
         context, state, gradients = call()

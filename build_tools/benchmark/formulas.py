@@ -10,6 +10,7 @@ Arrays = dict[str, Any]
 
 class Framework(NamedTuple):
     xp: Any
+    arange: Callable[[int], Any]
     einsum: Callable[..., Any]
     cast: Callable[[Any, Any], Any]
     relu: Callable[[Any], Any]
@@ -28,8 +29,8 @@ def recurrent(on: Framework, inputs: Arrays, chunk: int) -> Arrays:
     chunk, g = min(chunk, time), decay[:, None, None]
     if time == 1:
         return {"context": (query.mT * state).sum(2)[:, :, None], "final": g * (state + query.mT * value)}
-    t = on.xp.arange(chunk)[:, None]
-    table = decay[:, None] ** on.xp.arange(chunk + 1)
+    t = on.arange(chunk)[:, None]
+    table = decay[:, None] ** on.arange(chunk + 1)
     m = on.xp.where(t > t.T, g ** abs(t - t.T), 0)[:, None]
     a, b = table[:, None, :chunk, None], (g ** (chunk - t))[:, None]
     q, v = query.reshape(batch, heads, -1, chunk, latent), value.reshape(batch, 1, time // chunk, chunk, -1)

@@ -73,9 +73,15 @@ def empty_call(bundles: Path, await_turn: Turn) -> dict[str, Any]:
     module = runtime.load(bundles / EMPTY_BUNDLE, problem.DEVICE)
     signature = module._engine.signature(module.manifest.entries[0], 1, 1)
     terms, out = module.to_device(np.ones((1, 1))), module.to_device(np.zeros(1))
-    references = [terms._storage.view(terms.shape, terms.dtype), out._storage.ref, module._pool.scratch(signature.scratch).ref]
+    references = [
+        terms._storage.view(terms.shape, terms.dtype),
+        out._storage.ref,
+        module._pool.scratch(signature.scratch).ref,
+    ]
     await_turn()
-    milliseconds = median_ms(functools.partial(module._engine._executable.invoke, signature.function, references), SECONDS)
+    milliseconds = median_ms(
+        functools.partial(module._engine._executable.invoke, signature.function, references), SECONDS
+    )
     return {"milliseconds": milliseconds, "error_share": float(abs(np.asarray(out)[0] - 4))}
 
 
@@ -98,11 +104,19 @@ def growth(bundles: Path, await_turn: Turn) -> dict[str, Any]:
     per_token = ("query", "value", "grad_context")
     calls = {}
     for factor in (1, 10):
-        inputs = {name: array.repeat(1, 1, factor if name in per_token else 1, 1) if array.ndim == 4 else array for name, array in short.items()}
+        inputs = {
+            name: array.repeat(1, 1, factor if name in per_token else 1, 1) if array.ndim == 4 else array
+            for name, array in short.items()
+        }
         placed = work.place(module, {name: problem.to_numpy(array) for name, array in inputs.items()})
-        calls[factor * row.shape.time] = work.RECURRENT.bind(module, placed), work.RECURRENT_ALL.bind(module, placed)
+        calls[factor * row.shape.time] = (
+            work.RECURRENT.bind(module, placed),
+            work.RECURRENT_ALL.bind(module, placed),
+        )
     # `inputs` is now the long one.
-    error_share = max(problem.errors(row, calls[10 * row.shape.time][1](), problem.oracle(row, inputs)).values())
+    error_share = max(
+        problem.errors(row, calls[10 * row.shape.time][1](), problem.oracle(row, inputs)).values()
+    )
     torch.cuda.empty_cache()
     await_turn()
     train = ROWS[0].shape
@@ -124,4 +138,7 @@ def growth(bundles: Path, await_turn: Turn) -> dict[str, Any]:
 @functools.cache
 def versions() -> dict[str, str]:
     found = {each.name.replace("_", "-"): each.version for each in metadata.distributions()}
-    return {name: found.get(name, "absent") for name in ("iree-base-runtime", "torch", "jax", "fla-core", "triton")}
+    return {
+        name: found.get(name, "absent")
+        for name in ("iree-base-runtime", "torch", "jax", "fla-core", "triton")
+    }

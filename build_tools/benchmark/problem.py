@@ -16,14 +16,25 @@ from dragon_iree.reference._accuracy import DECAY_TOLERANCE, TOLERANCE
 from dragon_iree.runtime import DeviceArray
 
 DEVICE = "cuda" if torch.cuda.device_count() else "cpu"
-TORCH = Framework(torch, torch.einsum, lambda array, dtype: array.to(dtype), torch.relu, torch.func.vjp)
+TORCH = Framework(
+    torch,
+    lambda size: torch.arange(size, device=DEVICE),
+    torch.einsum,
+    lambda array, dtype: array.to(dtype),
+    torch.relu,
+    torch.func.vjp,
+)
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
 
 def inputs(row: Row) -> Arrays:
     """The same seeded values in every process."""
-    torch.set_default_device(DEVICE)
     torch.manual_seed(0)
+    with torch.device(DEVICE):
+        return _draw(row)
+
+
+def _draw(row: Row) -> Arrays:
     (batch, heads, time, latent, embd), dtype = row.shape, TYPES[row.dtype]
     stream, wide = (
         torch.randn(batch, 1, time, embd, dtype=dtype),
@@ -67,9 +78,11 @@ def _results(row: Row, given: Arrays, power: int = 1) -> Arrays:
     like = {"y": "grad", "context": "grad_context", "final": "rho"} | {f"d{name}": name for name in given}
     expected: Arrays = {}
     for place in itertools.product(range(row.shape.batch), range(row.shape.heads)):
-        for name, part in run({name: _part(array, *place).double() ** power for name, array in given.items()}).items():
+        for name, part in run(
+            {name: _part(array, *place).double() ** power for name, array in given.items()}
+        ).items():
             if name not in expected:
-                expected[name] = torch.zeros(given[like[name]].shape)
+                expected[name] = torch.zeros(given[like[name]].shape, device=DEVICE)
             _part(expected[name], *place).add_(part)
     return expected
 
@@ -79,9 +92,11 @@ def errors(row: Row, results: Arrays, expected: Arrays) -> dict[str, float]:
     shares = {}
     for name, result in results.items():
         axis = 1 if expected[name].ndim == 4 else 0
-        scales = expected.get(f"{name} scale", torch.zeros(expected[name].shape[axis]))
+        scales = expected.get(f"{name} scale", torch.zeros(expected[name].shape[axis], device=DEVICE))
         heads = zip(to_torch(result).unbind(axis), expected[name].unbind(axis), scales, strict=True)
-        error = torch.stack([(got - wanted).norm() / wanted.norm().maximum(least) for got, wanted, least in heads]).max()
+        error = torch.stack(
+            [(got - wanted).norm() / wanted.norm().maximum(least) for got, wanted, least in heads]
+        ).max()
         limit = (DECAY_TOLERANCE if name == "ddecay" else TOLERANCE)[row.dtype]
         shares[name] = float(error.nan_to_num(nan=1e9)) / limit
     return shares

@@ -51,7 +51,9 @@ def _receive(pipe: Any, deadline: float) -> Any:
         return {"failed": "its process died"}
 
 
-def run(jobs: Sequence[Job], workers: int, seconds: float, preload: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+def run(
+    jobs: Sequence[Job], workers: int, seconds: float, preload: list[str]
+) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each job's index and record, as they finish."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(preload)

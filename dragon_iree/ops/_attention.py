@@ -67,7 +67,9 @@ def weigh(x: jax.Array, decay: jax.Array, *, weights: Weights, chunk: int) -> ja
 
 
 @primitive
-def scores(query: jax.Array, decay: jax.Array, *, bare: bool, chunk: int) -> tuple[jax.Array, jax.Array | None]:
+def scores(
+    query: jax.Array, decay: jax.Array, *, bare: bool, chunk: int
+) -> tuple[jax.Array, jax.Array | None]:
     """A = M * (Q Q'), and if asked E for the decay gradient: A with one factor of g fewer, and unrounded."""
     lags = _lags(query.shape[2], chunk)
     e = jnp.where(lags > 0, power(decay, jnp.maximum(lags - 1, 0), chunk) * _pairs(query, query, chunk), 0)

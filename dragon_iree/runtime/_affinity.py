@@ -43,26 +43,34 @@ def create(make_device: Callable[[], Any]) -> tuple[Any, Any]:
 
 
 class SameCore:
-    """A context for one call. The caller's own affinity is put back when it ends."""
+    """A context for one call. The caller's own affinity and policy are put back when it ends.
+
+    All three threads run under SCHED_BATCH, where a thread that wakes does not preempt its waker. A caller
+    that did would spin in IREE's wait, until the next tick, on a flag that the waker was about to set.
+    """
 
     def __init__(self, helpers: set[int]) -> None:
         self._helpers, self._core = helpers, -1
-        self._current_core = ctypes.PyDLL(None).sched_getcpu
+        self._current_core, self._priority = ctypes.PyDLL(None).sched_getcpu, os.sched_param(0)
+        self._allowed: set[int] | None = None
+
+    def _place(self, thread: int, policy: int, cores: Iterable[int]) -> None:
+        try:
+            os.sched_setscheduler(thread, policy, self._priority)
+            os.sched_setaffinity(thread, cores)
+        except OSError:
+            pass  # A sandbox may forbid this. That costs time, and changes no result.
 
     def __enter__(self) -> None:
-        self._allowed, core = os.sched_getaffinity(0), self._current_core()
-        if core != self._core:
-            self._core = core
-            for helper in self._helpers:
-                _pin(helper, (core,))
-        _pin(0, (core,))
+        # A caller that has chosen a policy of its own is left as it is.
+        self._allowed = os.sched_getaffinity(0) if os.sched_getscheduler(0) == os.SCHED_OTHER else None
+        if self._allowed is not None:
+            if (core := self._current_core()) != self._core:
+                self._core = core
+                for helper in self._helpers:
+                    self._place(helper, os.SCHED_BATCH, (core,))
+            self._place(0, os.SCHED_BATCH, (core,))
 
     def __exit__(self, *error: object) -> None:
-        _pin(0, self._allowed)
-
-
-def _pin(thread: int, cores: Iterable[int]) -> None:
-    try:  # noqa: SIM105
-        os.sched_setaffinity(thread, cores)
-    except OSError:
-        pass  # A sandbox may forbid pinning. That costs time, and changes no result.
+        if self._allowed is not None:
+            self._place(0, os.SCHED_OTHER, self._allowed)

@@ -57,8 +57,12 @@ class Device:
         kind, _, index = name.partition(":")
         self.name, self.lock = name, threading.RLock()
         try:
-            make = functools.partial(_driver(kind).create_device, _driver(kind).query_available_devices()[int(index or 0)])
-            self.hal, self.waiting = _affinity.create(make) if kind == "cuda" else (make(), contextlib.nullcontext())
+            make = functools.partial(
+                _driver(kind).create_device, _driver(kind).query_available_devices()[int(index or 0)]
+            )
+            self.hal, self.waiting = (
+                _affinity.create(make) if kind == "cuda" else (make(), contextlib.nullcontext())
+            )
         except (RuntimeError, ValueError, IndexError) as error:
             raise DragonError(f"device {name}: IREE cannot open it: {first_line(error)}") from error
         self._allocator, self._host_visible = self.hal.allocator, kind == "cpu"

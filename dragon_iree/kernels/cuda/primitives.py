@@ -81,7 +81,9 @@ class Primitives:
         )  # fmt: skip
         if not summed:
             return results["out"], None
-        return results["out"], self._add_parts(results["sums"], 1, groups, Result((heads, latent), F32), heads)
+        return results["out"], self._add_parts(
+            results["sums"], 1, groups, Result((heads, latent), F32), heads
+        )
 
     def project_back(self, dz: Array, weight: Array, mask: Array, *, heads: int) -> Array:
         (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
@@ -154,14 +156,27 @@ class Primitives:
         return results["states"], results["final"] if final else None, results.get("terms")
 
     def sweep(
-        self, query: Array, weighted: Array, decay: Array, initial: Array, *, final: bool, bare: bool, chunk: int
+        self,
+        query: Array,
+        weighted: Array,
+        decay: Array,
+        initial: Array,
+        *,
+        final: bool,
+        bare: bool,
+        chunk: int,
     ) -> tuple[Array, ...]:
         batch, heads, time, latent = query.shape
-        scan_tile, scan_programs, scan = self._scan_role("scan", query, weighted, decay, initial, final, chunk)
+        scan_tile, scan_programs, scan = self._scan_role(
+            "scan", query, weighted, decay, initial, final, chunk
+        )
         tile = self._tile("scores", latent, k=latent)
-        programs, a = batch * heads * _triangle(time, chunk, tile), Result((batch, heads, time, chunk), query.dtype)
+        programs, a = (
+            batch * heads * _triangle(time, chunk, tile),
+            Result((batch, heads, time, chunk), query.dtype),
+        )
         scoring = {key: scan[key] for key in ("query", "decay", "B", "T", "H", "N", "CHUNK")} | {
-            "a": a, "e": Result(a.shape if bare else (1,), F32), "wants_e": bare,
+            "a": a, "e": Result(a.shape, F32) if bare else None,
             "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
         }  # fmt: skip
         if tile.spread is None:
@@ -169,10 +184,14 @@ class Primitives:
             results |= self._run("scores", sweep.sweep, programs, tile, **scoring)
         else:
             between = scan_programs // (batch * heads) * tile.spread // 100 // _count(time, chunk)
-            results = self._run("sweep", sweep.sweep, scan_programs + programs, tile, between=between, **scan | scoring)
-        return results["states"], results["final"] if final else None, results["a"], results["e"] if bare else None
+            results = self._run(
+                "sweep", sweep.sweep, scan_programs + programs, tile, between=between, **scan | scoring
+            )
+        return results["states"], results["final"] if final else None, results["a"], results.get("e")
 
-    def scores_backward(self, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int) -> tuple[Array, Array]:
+    def scores_backward(
+        self, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int
+    ) -> tuple[Array, Array]:
         batch, heads, time, embd = grad.shape
         tile = self._tile("scores_backward", embd, k=embd)
         per_head = batch * _triangle(time, chunk, tile)

@@ -45,14 +45,20 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
         "maxnreg": tile.registers or None,
         "ptx_version": PTX_VERSION[architecture],
         "enable_fp_fusion": True,
+        # Only the PTX is kept, so Triton need not optimise the machine code that it also makes.
+        "ptx_options": "-O0",
     }
     try:
         # Where ptxas fails, Triton prints the whole kernel.
         with contextlib.redirect_stdout(io.StringIO()):
-            compiled = triton.compile(source, GPUTarget("cuda", int(architecture.removeprefix("sm")), 32), options)
+            compiled = triton.compile(
+                source, GPUTarget("cuda", int(architecture.removeprefix("sm")), 32), options
+            )
     except triton.TritonError as error:
         cause = " ".join(str(error).split())[:300]
-        raise DragonError(f"kernel {launch.name}: Triton cannot compile it for {architecture}: {cause}") from error
+        raise DragonError(
+            f"kernel {launch.name}: Triton cannot compile it for {architecture}: {cause}"
+        ) from error
     facts = compiled.metadata
     if facts.shared > SHARED_BYTES[architecture]:
         raise DragonError(

@@ -22,8 +22,8 @@ def next_run(live, start, stop):
 
 
 @triton.jit
-def _any_live(m):
-    return tl.max((m != 0).to(tl.int32))
+def _any(flags):
+    return tl.max(flags.to(tl.int32))
 
 
 @triton.jit
@@ -43,8 +43,10 @@ def _resident(W, h, D0: tl.constexpr, n, DEPTH: tl.constexpr):
         if w.dtype.primitive_bitwidth == 16:
             # Triton keeps a loaded operand in shared memory, and the result of a product in registers.
             w = as_product(w.to(tl.float32)).to(w.dtype)
-            # A move that LLVM cannot shift. Otherwise it narrows every tile only just before the loop.
-            w = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [w], w.dtype, is_pure=False, pack=2)
+            # Each thread shuffles with itself. LLVM and ptxas would otherwise narrow no tile before the last.
+            w = tl.inline_asm_elementwise(
+                "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "=r,r", [w], w.dtype, is_pure=False, pack=2
+            )
     return w
 
 
@@ -56,8 +58,8 @@ def project(
 ):  # fmt: skip
     """out = mask * (x W + bias - threshold), or mask * grad, where the gate is open.
 
-    A program takes BN latents of one head through one of `groups` spans of the tokens. It computes
-    z' = W' x', so that the bias, the mask and, where D fits in one step, W itself stay in registers.
+    A program takes BN latents of one head through one of `groups` spans of the tokens, so its bias and
+    mask stay in registers. Where D fits in one step its W does too, and it computes z' = W' x'.
     `sums` [groups, H, N] gets the sum of `out` over the span.
     """
     across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
@@ -67,39 +69,42 @@ def project(
     tiles = tl.minimum(span, B * down - first)
     bh, t = first // down * H + h, first % down * BM
 
-    Out, m = tokens(out, B * H, T, N, BM, BN, TMA), vector(mask, n, N, BN)
+    Out, m, columns = tokens(out, B * H, T, N, BM, BN, TMA), vector(mask, n, N, BN), n + tl.arange(0, BN)
     total = tl.zeros((BN,), tl.float32)
-    if _any_live(m) == 0:
+    if _any(m != 0) == 0:
         for _ in range(tiles):
             Out.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
             bh, t = _next_tokens(bh, t, T, H, BM)
     else:
         X = tokens(x, B * H // share, T, D, BM, BK, TMA)
-        W = matrices(weight, H, D, N, min(BK, 32) if BK >= D else BK, BN, TMA and BK < D)
+        W = matrices(weight, H, D, N, min(BK, 32) if BK >= D else BK, BN, TMA)
         if grad is not None:
             Grad = tokens(grad, B * H, T, N, BM, BN, TMA)
-        shift = vector(bias + h * N, n, N, BN) - tl.load(threshold)
         if BK >= D:
             w = _resident(W, h, 0, n, BK)
+        # Subtracted, since Triton would turn an addend into a second accumulator, for which there is no room.
+        level = tl.load(threshold) - vector(bias + h * N, n, N, BN)
+        masked = _any((m != 1) & (columns < N)) != 0
         for _ in tl.range(tiles, flatten=BK < D):
             if BK >= D:
                 z = tl.dot(w, X.load(bh // share, t, 0).T, input_precision=PRECISION)
             else:
-                z = tl.zeros((BN, BM), tl.float32)
+                part = tl.zeros((BM, BN), tl.float32)
                 for d in range(0, D, BK):
-                    z = tl.dot(W.load(h, d, n).T, X.load(bh // share, t, d).T, z, input_precision=PRECISION)
-            excess = z + shift[:, None]
+                    part = tl.dot(X.load(bh // share, t, d), W.load(h, d, n), part, input_precision=PRECISION)
+                z = part.T
             if grad is None:
-                passed = excess
+                y = tl.maximum(z - level[:, None], 0.0, tl.PropagateNan.ALL)
             else:
-                passed = Grad.load(bh, t, n).T.to(tl.float32)
-            y = tl.where((excess <= 0) | (m == 0)[:, None], 0.0, passed * m[:, None])
+                y = tl.where(z <= level[:, None], 0.0, Grad.load(bh, t, n).T.to(tl.float32))
+            # The work after each product is what limits this kernel, and a mask of ones would double it.
+            if masked:
+                y = tl.where((m == 0)[:, None], 0.0, y * m[:, None])
             Out.store(bh, t, n, y.to(out.dtype.element_ty).T)
             if sums is not None:
                 total += tl.sum(y, 1)
             bh, t = _next_tokens(bh, t, T, H, BM)
     if sums is not None:
-        columns = n + tl.arange(0, BN)
         tl.store(sums + rest * N + columns, total, columns < N)
 
 
@@ -138,7 +143,7 @@ def correlate(
     X, DZ = tokens(x, B * H // share, T, D, BK, BM, TMA), tokens(dz, B * H, T, N, BK, BN, TMA)
     dw = tl.zeros((BM, BN), tl.float32)
     bh, t = h, tl.zeros((), tl.int32)
-    for _ in range(_any_live(vector(mask, n, N, BN)) * B * tl.cdiv(T, BK)):
+    for _ in range(_any(vector(mask, n, N, BN) != 0) * B * tl.cdiv(T, BK)):
         dw = tl.dot(X.load(bh // share, t, d).T, DZ.load(bh, t, n), dw, input_precision=PRECISION)
         bh, t = _next_tokens(bh, t, T, H, BK)
     matrices(out, H, D, N, BM, BN, False).store(h, d, n, dw)

@@ -27,7 +27,7 @@ def _lags(t, s, T, SIDE: tl.constexpr):
 
 @triton.jit
 def scores(
-    tile, query, decay, a, e, B, T, wants_e,
+    tile, query, decay, a, e, B, T,
     H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
     SIDE: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
@@ -47,9 +47,9 @@ def scores(
                 qq = tl.dot(Q.load(bh, t, n), Q.load(bh, s, n).T, qq, input_precision=PRECISION)
         g, lag = tl.load(decay + bh % H), _lags(t, s, T, SIDE)
         bare = tl.where(lag > 0, times_power(qq, g, lag - 1, CHUNK - 1), 0.0)
-        A.store(bh, t, column, g * bare)
-        if wants_e:
+        if e is not None:
             tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, t, column, bare)
+        A.store(bh, t, column, g * bare)
 
 
 @triton.jit

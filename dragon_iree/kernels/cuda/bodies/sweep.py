@@ -20,11 +20,11 @@ def _scan(
     across, down, chunks = tl.cdiv(D, BN), tl.cdiv(N, BM), tl.cdiv(T, CHUNK)
     d, n, bh = tile % across * BN, tile // across % down * BM, tile // across // down
     Q, Weighted = tokens(query, B * H, T, N, BK, BM, TMA), tokens(weighted, B * H, T, D, BK, BN, TMA)
-    States = matrices(states, B * H * chunks, N, D, BM, BN, TMA)
+    States = matrices(states, B * H * chunks, N, D, BM, BN, False)
     g = tl.load(decay + bh % H)
     S = tl.zeros((BM, BN), tl.float32)
     if has_initial:
-        S = matrices(initial, B * H, N, D, BM, BN, TMA).load(bh, n, d)
+        S = matrices(initial, B * H, N, D, BM, BN, False).load(bh, n, d)
     # Otherwise Triton carries S through the loop twice, as loaded and as multiplied, and spills both.
     S = as_product(S)
     dg = 0.0
@@ -44,7 +44,7 @@ def _scan(
             t = c * CHUNK + step * BK
             S = tl.dot(Q.load(bh, t, n).T, Weighted.load(bh, t, d), S, input_precision=PRECISION)
     if wants_final:
-        matrices(final, B * H, N, D, BM, BN, TMA).store(bh, n, d, S)
+        matrices(final, B * H, N, D, BM, BN, False).store(bh, n, d, S)
     if probe is not None:
         store_term(terms, tile, tl.num_programs(0), B, H, dg)
 
@@ -52,7 +52,7 @@ def _scan(
 @triton.jit
 def sweep(
     query, weighted, decay, initial, probe, states, final, a, e, terms,
-    B, T, has_initial, has_probe, wants_final, wants_e, between,
+    B, T, has_initial, has_probe, wants_final, between,
     H: tl.constexpr, N: tl.constexpr, D: tl.constexpr, CHUNK: tl.constexpr, REVERSE: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, STAGES: tl.constexpr, SCAN_TMA: tl.constexpr,
     SIDE: tl.constexpr, DEPTH: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
@@ -74,8 +74,9 @@ def sweep(
         scoring = place < PAIRS
         tile = tl.where(scoring, group * PAIRS + place, group * between + place - PAIRS)
     if scoring:
-        scores(tile, query, decay, a, e, B, T, wants_e, H, N, CHUNK, SIDE, DEPTH, TMA, PRECISION)
-    else:
+        scores(tile, query, decay, a, e, B, T, H, N, CHUNK, SIDE, DEPTH, TMA, PRECISION)
+    elif probe is not None or has_initial + wants_final + (T > CHUNK) > 0:
+        # With one chunk and no state in or out, a scan has nothing to do.
         _scan(
             tile, query, weighted, decay, initial, probe, states, final, terms,
             B, T, has_initial, has_probe, wants_final,

@@ -1,0 +1,68 @@
+"""Calls each entry point as a C program would, with IREE's runtime alone, to see that it checks for itself."""
+
+import numpy as np
+import pytest
+
+from dragon_iree import DragonError
+from dragon_iree.runtime._executable import Slot
+
+
+def invoke(module, entry, batch=2, time=5, reshape=None, short=None):
+    """`reshape` gives one input other sizes. `short` takes a byte from one result's storage, or from scratch."""
+    engine = module._engine
+    signature = engine.signature(entry, batch, time)
+    inputs = []
+    for tensor in entry.inputs:
+        slot = Slot.of(tensor, *(reshape[1:] if reshape and reshape[0] == tensor.name else (batch, time)))
+        inputs.append(module.to_device(np.ones(slot.shape), slot.dtype))
+    sizes = {slot.name: slot.size for slot in signature.results} | {"scratch": signature.scratch}
+    storage = [engine.device.allocate(max(size - (name == short), 1)) for name, size in sizes.items()]
+    references = [array._storage.view(array.shape, array.dtype) for array in inputs]
+    engine._executable.invoke(signature.function, references + [buffer.ref for buffer in storage])
+
+
+def test_storage_of_exactly_the_stated_size_is_enough_and_less_is_refused(trial):
+    for entry in trial.module.manifest.entries:
+        invoke(trial.module, entry)
+        for tensor in entry.results:
+            with pytest.raises(DragonError, match=r"length|OUT_OF_RANGE"):
+                invoke(trial.module, entry, short=tensor.name)
+        if trial.module._engine.signature(entry, 2, 5).scratch:
+            with pytest.raises(DragonError, match=f"scratch: smaller than {entry.name}_scratch_size"):
+                invoke(trial.module, entry, short="scratch")
+
+
+def test_inputs_that_disagree_on_b_or_t_are_refused(trial):
+    refused = 0
+    for entry in trial.module.manifest.entries:
+        for tensor in entry.inputs[1:]:
+            for letter, sizes in (("B", (1, 5)), ("T", (2, 4))):
+                if letter in tensor.shape:
+                    with pytest.raises(DragonError, match=f"{tensor.name}: its {letter} differs"):
+                        invoke(trial.module, entry, reshape=(tensor.name, *sizes))
+                    refused += 1
+    assert refused > len(trial.module.manifest.entries)
+
+
+@pytest.mark.parametrize(("sizes", "letter"), [((0, 5), "B"), ((2, 0), "T")])
+def test_empty_inputs_are_refused(trial, sizes, letter):
+    for entry in trial.module.manifest.entries:
+        if letter in entry.inputs[0].shape:
+            with pytest.raises(DragonError, match=f"{letter} must be at least 1"):
+                invoke(trial.module, entry, *sizes)
+
+
+def test_the_module_allocates_nothing_itself(trial):
+    allocator = trial.module._engine.device.hal.allocator
+    inputs = {name: trial.module.to_device(array) for name, array in trial.recurrent_inputs().items()}
+    trial.module.recurrent_attention_backward(**inputs)
+    before = allocator.statistics
+    trial.module.recurrent_attention_backward(**inputs)
+    assert before["device_bytes_allocated"] + before["host_bytes_allocated"] > 0
+    assert allocator.statistics == before
+
+
+def test_scratch_grows_in_proportion_to_time(trial):
+    for entry in trial.module.manifest.entries:
+        short, long = (trial.module._engine.signature(entry, 1, time).scratch for time in (4096, 40960))
+        assert long <= 11 * short

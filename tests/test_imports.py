@@ -1,0 +1,63 @@
+"""Imports point one way, from the JAX functions to the runtime."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dragon_iree
+
+PACKAGE = Path(dragon_iree.__file__).parent
+HEAVY = {"jax", "triton", "torch", "iree.compiler", "iree.runtime", "build_tools"}
+# Beside these, any part may use the standard library, light libraries and the package's own small helpers.
+ALLOWED = {
+    "reference": set(),
+    "ops": {"jax"},
+    "kernels": {"triton"},
+    "bundle": set(),
+    "compiler": {"ops", "kernels", "bundle", "jax", "iree.compiler"},
+    "runtime": {"bundle", "iree.runtime"},
+    "conformance": {"runtime", "reference"},
+    "_benchmark": {"runtime", "reference", "conformance"},
+    "cli": {"compiler", "runtime", "bundle", "_benchmark"},
+    "__main__": {"cli"},
+}
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_each_part_imports_only_what_it_may():
+    found = {}
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        names = [f"{name.removeprefix('dragon_iree.')}." for name in imported(path)]
+        used = {each for each in HEAVY | ALLOWED.keys() if any(name.startswith(f"{each}.") for name in names)}
+        found.setdefault(part, set()).update(used - {part})
+    assert found["compiler"] == ALLOWED["compiler"]
+    assert {
+        part: used - ALLOWED.get(part, set())
+        for part, used in found.items()
+        if used - ALLOWED.get(part, set())
+    } == {}
+
+
+@pytest.mark.parametrize(
+    "arguments", [["bench", "--time", "9", "--seconds", "0"], ["inspect"]], ids=["bench", "inspect"]
+)
+def test_commands_work_with_only_the_runtime_installed(bundle, arguments):
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['jax', 'jaxlib', 'triton', 'jinja2', 'iree.compiler']));"
+        "from dragon_iree.cli import main; main()"
+    )
+    done = subprocess.run([sys.executable, "-c", program, *arguments, bundle], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "relu_lowrank" in done.stdout

@@ -1,0 +1,31 @@
+"""The Triton kernels' arithmetic and indexing, in Triton's interpreter. It has no bf16."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "recurrent f32 sm80 19 21",
+        "recurrent f16 sm90 16 24",
+        "tokens f16 sm90 37 40",
+        "lowrank f16 sm90 24 40",
+        "lowrank f32 sm80 19 37",
+        "skipping f32 sm90 8 40",
+    ],
+)
+def test_interpreted(arguments):
+    # Triton reads this when a kernel is defined, so it needs a process of its own.
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.interpreted", *arguments.split()],
+        env=os.environ | {"TRITON_INTERPRET": "1"},
+        cwd=Path(__file__).parents[1],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,0 +1,116 @@
+"""Which module `load` takes on which machine, and what it says about the others."""
+
+import os
+import threading
+from dataclasses import replace
+
+import pytest
+
+from dragon_iree import DragonError, _cpu, _cuda, bundle
+from dragon_iree.compiler import _targets
+from dragon_iree.runtime import _affinity
+from dragon_iree.runtime._selection import select
+
+H100 = _cuda.Card("H100", (9, 0), (13, 0))
+RTX_4090, RTX_5090, T4 = (H100._replace(capability=capability) for capability in ((8, 9), (12, 0), (7, 5)))
+NOTHING = bundle.File("", "")
+
+
+def manifest(*names):
+    targets = [
+        bundle.Target(spec.name, spec.device, spec.needs, spec.kernels[0], 0, False, {}, NOTHING)
+        for spec in _targets.select(names)
+    ]
+    return bundle.Manifest(1, 1, 1, "f32", "", (), tuple(targets), NOTHING)
+
+
+@pytest.mark.parametrize(
+    ("cards", "asked", "chosen", "other", "reason"),
+    [
+        ([H100], "auto", ("cuda-sm90", "cuda:0"), "cpu", "cuda-sm90 is faster"),
+        ([H100], "cpu", ("cpu", "cpu"), "cuda-sm90", "device cpu was asked for"),
+        ([RTX_4090], "cuda", ("cuda-sm80", "cuda:0"), "cuda-sm90", "capability 9.0, and cuda:0 has 8.9"),
+        ([RTX_5090], "auto", ("cuda-sm80", "cuda:0"), "cuda-sm90", "capability 9.0, and cuda:0 has 12.0"),
+        (
+            [H100._replace(driver=(12, 2))],
+            "auto",
+            ("cuda-sm80", "cuda:0"),
+            "cuda-sm90",
+            "driver for CUDA 12.8",
+        ),
+        ([T4], "auto", ("cpu", "cpu"), "cuda-sm80", "capability 8.0 or later"),
+        ([T4, H100], "cuda", ("cuda-sm90", "cuda:1"), "cuda-sm80", "cuda-sm90 is faster"),
+        ([H100, RTX_4090], "cuda:1", ("cuda-sm80", "cuda:1"), "cuda-sm90", "cuda:1 has 8.9"),
+        ([], "auto", ("cpu", "cpu"), "cuda-sm90", "no cuda device or driver"),
+    ],
+)
+def test_the_choice_and_its_reasons(monkeypatch, cards, asked, chosen, other, reason):
+    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+    _, selection = select(manifest("cuda", "cpu"), asked)
+    assert (selection.target, selection.device) == chosen
+    assert len(selection.passed_over) == 2
+    assert reason in selection.passed_over[other]
+    assert reason in str(selection)
+
+
+@pytest.mark.parametrize(
+    ("cards", "built", "asked", "message"),
+    [
+        ([], ("cuda", "cpu"), "cuda", "got 'cuda', and this machine has cpu"),
+        ([H100], ("cuda", "cpu"), "cuda:1", "this machine has cuda:0, cpu"),
+        ([H100], ("cuda", "cpu"), "tpu", "got 'tpu'"),
+        ([T4], ("cuda", "cpu"), "cuda", "no module fits 'cuda'.*has 7.5"),
+        ([H100], ("cpu",), "cuda", "no module fits 'cuda'.*--target cuda"),
+        ([], ("cuda",), "auto", "no module fits 'auto'.*--target cpu"),
+    ],
+)
+def test_a_named_device_never_falls_back(monkeypatch, cards, built, asked, message):
+    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+    with pytest.raises(DragonError, match=message):
+        select(manifest(*built), asked)
+
+
+@pytest.mark.parametrize(
+    ("needs", "message"),
+    [({"features": ["AVX512F"]}, "lacks AVX512F"), ({"architecture": "riscv64"}, "built for riscv64")],
+)
+def test_a_module_for_another_cpu_is_refused(monkeypatch, needs, message):
+    built = manifest("cpu")
+    (target,) = built.targets
+    monkeypatch.setattr(_cpu, "features", lambda: frozenset(target.needs["features"]) - {"AVX512F"})
+    with pytest.raises(DragonError, match=message):
+        select(replace(built, targets=(replace(target, needs=target.needs | needs),)), "cpu")
+
+
+@pytest.mark.parametrize(
+    ("cards", "targets"),
+    [([], ["cpu"]), ([T4], ["cpu"]), ([H100], ["cuda-sm90", "cpu"]), ([RTX_5090], ["cuda-sm80", "cpu"])],
+)
+def test_the_default_targets_are_those_that_run_here(monkeypatch, cards, targets):
+    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+    assert _targets.runnable() == targets
+
+
+@pytest.mark.parametrize("switch", ["1", "0"])
+def test_only_the_threads_that_a_device_starts_are_pinned(monkeypatch, switch):
+    def start():
+        thread = threading.Thread(target=done.wait)
+        thread.start()
+        return thread
+
+    monkeypatch.setenv(_affinity.SWITCH, switch)
+    done, allowed, name = threading.Event(), os.sched_getaffinity(0), _affinity.OWN_NAME.read_text()
+    helper, waiting = _affinity.create(start)
+    bystander = start()
+    with waiting:
+        policy = os.sched_getscheduler(0)
+        own, helpers, bystanders = map(os.sched_getaffinity, (0, helper.native_id, bystander.native_id))
+    done.set()
+    assert own == helpers
+    assert (policy, os.sched_getscheduler(0)) == (
+        os.SCHED_BATCH if switch == "1" else os.SCHED_OTHER,
+        os.SCHED_OTHER,
+    )
+    assert len(own) == (1 if switch == "1" else len(allowed))
+    assert bystanders == os.sched_getaffinity(0) == allowed
+    assert _affinity.OWN_NAME.read_text() == name
