@@ -1,6 +1,6 @@
 """The tiles that the tuner tries, and the calls that it times them by."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,37 +51,46 @@ GROUPS = {
 }
 
 T = Tile
-X6 = {"precision": "bf16x6"}
-SPLIT = [T(64, 128, 32, 4, 3, True, **X6), T(64, 128, 64, 4, 2, True, **X6)]
-TRIED: dict[tuple[str, str], dict[str, list[Tile | tuple[Tile, Tile]]]] = {
+# Hopper. A 4-warp tile that fits 113 KB runs two to a multiprocessor, so one's loads hide behind the other.
+LONG_SUMS = [T(128, 256, 64, 8, 4), T(128, 256, 64, 8, 3, tma=True), T(128, 256, 64, 8, 4, tma=True)]
+RESIDENT = [
+    T(64, 128, 256, 4, 3, tma=True, programs=256),
+    T(64, 128, 256, 8, 3, tma=True, programs=256, registers=128),
+    T(32, 128, 256, 4, 4, tma=True, programs=256),
+]
+SCANS = [T(128, 128, 64), T(128, 128, 64, tma=True)]
+SPLIT = [
+    T(64, 128, 32, tma=True, precision="bf16x6"),
+    T(64, 128, 64, stages=2, tma=True, precision="bf16x6"),
+    T(64, 64, 64, stages=2, tma=True),
+]
+# Ampere and later, within 99 KB.
+AMPERE = [T(128, 128, 32, 8), T(128, 128, 32, 4, 4), T(128, 128, 64)]
+PRODUCTS = ("project_back", "correlate", "read_context", "read_value")
+
+TRIED: dict[tuple[str, str], dict[str, Sequence[Tile | tuple[Tile, Tile]]]] = {
     ("sm90", "bf16"): {
-        "project": [
-            T(64, 128, 256, 4, 3, True, 256), T(32, 128, 256, 4, 5, True, 256), T(64, 64, 256, 4, 3, True, 512),
-            T(128, 128, 256, 8, 3, True, 256), T(64, 256, 256, 8, 5, True, 128), T(64, 128, 256, 8, 3, True, 256, 128),
-        ],
-        "gate": [T(32, 128, 256, 4, 4, True, 256), T(32, 128, 256, 8, 4, True, 256, 128), T(64, 256, 256, 8, 3, True, 128)],
-        "sweep": [
-            (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True, spread=85)),
-            (T(128, 128, 64, 4, 3, True), T(128, 128, 64, 4, 3, True, spread=45)),
-            (T(128, 128, 64, 4, 3, True), T(128, 128, 64, 4, 3, True, spread=85)),
-            (T(128, 128, 64, 8, 3), T(128, 128, 64, 8, 3, True, registers=128, spread=85)),
-            (T(128, 256, 64, 8, 4), T(128, 128, 128, 8, 3, True, spread=85)),
-            (T(256, 128, 64, 8, 4), T(128, 128, 128, 8, 3, True, spread=85)),
-        ],
-        "read_context": [T(128, 256, 64, 8, 4, True), T(128, 256, 64, 8, 3, True)],
-        "scan_reverse": [T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, True)],
+        **dict.fromkeys(("project", "gate"), RESIDENT),
+        **dict.fromkeys(PRODUCTS, LONG_SUMS),
+        "sweep": [(scan, replace(SCANS[1], spread=spread)) for scan in SCANS for spread in (None, 45, 85)],
+        "scores_backward": [T(64, 64, 64), T(128, 128, 64, 8)],
+        "scan_reverse": SCANS,
+        "read_query": [replace(LONG_SUMS[1], programs=132), T(128, 128, 32, 4, 4, tma=True, programs=264)],
     },
     ("sm90", "f32"): {
-        "project": [replace(tile, programs=256) for tile in SPLIT],
-        "gate": [replace(SPLIT[0], programs=256), replace(SPLIT[0], stages=2, programs=256)],
+        **dict.fromkeys((*PRODUCTS, "scan_reverse"), SPLIT),
+        **dict.fromkeys(
+            ("project", "gate", "read_query"), tuple(replace(each, programs=264) for each in SPLIT)
+        ),
+        "sweep": [(scan, SPLIT[2]) for scan in SPLIT],
+        "step": [T(16, 256, 64, 4, 1), T(32, 256, 128, 8, 1)],
     },
     ("sm80", "bf16"): {
-        "project": [T(128, 128, 32, 4, 3, programs=256), T(32, 128, 256, 4, 3, programs=256)],
-        "sweep": [
-            (T(128, 128, 32, 8, 3), T(128, 128, 32, 8, 3)), (T(128, 128, 64, 4, 3), T(128, 128, 64, 4, 3, spread=85)),
-        ],
+        **dict.fromkeys((*PRODUCTS, "scan_reverse", "read_query"), AMPERE),
+        **dict.fromkeys(("project", "gate"), tuple(replace(each, programs=256) for each in AMPERE)),
+        "sweep": [(each, replace(each, spread=spread)) for each in AMPERE for spread in (None, 85)],
     },
-}  # fmt: skip
+}
 
 
 def candidates() -> Iterator[Candidate]:

@@ -119,7 +119,8 @@ def _brief(tile: dict[str, Any]) -> dict[str, Any]:
 
 
 def write(folder: Path) -> None:
-    plan, best = json.loads((folder / PLAN).read_text()), {}
+    plan = json.loads((folder / PLAN).read_text())
+    best: dict[tuple[str, str, str], Any] = {}
     for name, record in _records(folder).items():
         architecture, dtype, group, tiles = plan[name]
         print(name, record.get("milliseconds"), record.get("error_share"), *map(_brief, tiles.values()))

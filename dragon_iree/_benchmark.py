@@ -42,7 +42,7 @@ class Workload:
         if self.op == "relu_lowrank":
             names: tuple[str, ...] = ("y",)
             arguments = inputs["x"], inputs["weight"], None, THRESHOLD
-            backward_arguments = (*arguments[:2], inputs.get("grad"), *arguments[2:])
+            backward_arguments: tuple[Any, ...] = (*arguments[:2], inputs.get("grad"), *arguments[2:])
             options = {}
         else:
             names = "context", "final"

@@ -55,13 +55,11 @@ def inspect(path: BundlePath, as_json: Json = False) -> None:
     if as_json:
         print(manifest.to_json(), end="")
         return
-    print(
-        f"H={manifest.heads} D={manifest.embd} N={manifest.latent} {manifest.dtype}, IREE {manifest.iree_version}"
-    )
+    sizes = f"H={manifest.heads} D={manifest.embd} N={manifest.latent}"
+    print(f"{sizes} {manifest.dtype}, IREE {manifest.iree_version}")
     for target in manifest.targets:
-        print(
-            f"target {target.name}: {target.kernels} kernels, chunks of {target.chunk}, needs {json.dumps(target.needs)}"
-        )
+        needs = json.dumps(target.needs)
+        print(f"target {target.name}: {target.kernels} kernels, chunks of {target.chunk}, needs {needs}")
     for entry in manifest.entries:
         print(f"{entry.name}({', '.join(map(str, entry.inputs))}) -> ({', '.join(map(str, entry.results))})")
 

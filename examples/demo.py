@@ -20,7 +20,12 @@ from dragon_iree import DragonError, reference, runtime
 TEXT = b"Now is the winter of our discontent made glorious summer by this sun of York;"
 CHECKPOINT = Path(__file__).with_name("bdh-3m.safetensors")
 # One entry point of each op is all that the demo calls, and builds far sooner than the whole set.
-ENTRIES = "=relu_lowrank,=relu_lowrank_backward_x_weight,=recurrent_attention_from_zero,=recurrent_attention_backward_no_grad_rho"
+ENTRIES = (
+    "=relu_lowrank",
+    "=relu_lowrank_backward_x_weight",
+    "=recurrent_attention_from_zero",
+    "=recurrent_attention_backward_no_grad_rho",
+)
 
 
 def layer_norm(x: np.ndarray) -> np.ndarray:

@@ -23,7 +23,20 @@ def dragon_iree(*arguments, cwd=None):
 
 
 def test_build_then_inspect_then_bench(tmp_path):
-    options = ["--heads", "2", "--embd", "4", "--latent", "6", "--dtype", "bf16", "--target", "cpu", "--entries", "relu_lowrank"]
+    options = [
+        "--heads",
+        "2",
+        "--embd",
+        "4",
+        "--latent",
+        "6",
+        "--dtype",
+        "bf16",
+        "--target",
+        "cpu",
+        "--entries",
+        "relu_lowrank",
+    ]
     built = dragon_iree("build", *options, "-o", tmp_path / "new" / "ops")
     assert built.returncode == 0, built.stderr
     assert built.stdout.endswith("ops: cpu (codegen)\n")

@@ -1,4 +1,4 @@
-"""Calls each entry point as a C program would, with IREE's runtime alone, to see that it checks for itself."""
+"""Calls each entry point as a C program would, to see that it makes its own checks."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from dragon_iree.runtime._executable import Slot
 
 
 def invoke(module, entry, batch=2, time=5, reshape=None, short=None):
-    """`reshape` gives one input other sizes. `short` takes a byte from one result's storage, or from scratch."""
+    """`reshape` gives one input other sizes. `short` takes a byte from one result or from scratch."""
     engine = module._engine
     signature = engine.signature(entry, batch, time)
     inputs = []

@@ -55,7 +55,8 @@ def test_each_part_imports_only_what_it_may():
 )
 def test_commands_work_with_only_the_runtime_installed(bundle, arguments):
     program = (
-        "import sys; sys.modules.update(dict.fromkeys(['jax', 'jaxlib', 'triton', 'jinja2', 'iree.compiler']));"
+        "import sys;"
+        "sys.modules.update(dict.fromkeys(['jax', 'jaxlib', 'triton', 'jinja2', 'iree.compiler']));"
         "from dragon_iree.cli import main; main()"
     )
     done = subprocess.run([sys.executable, "-c", program, *arguments, bundle], capture_output=True, text=True)

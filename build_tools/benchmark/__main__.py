@@ -14,7 +14,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from build_tools.benchmark.rows import EMPTY_BUNDLE, ROWS
+from build_tools.benchmark.rows import EMPTY_BUNDLE, PEERS, ROWS
 
 
 def build(folder: Path, target: str) -> None:
@@ -35,7 +35,17 @@ def build(folder: Path, target: str) -> None:
     )
 
 
-def run(folder: Path, results: Path, only: str, seconds: float) -> None:
+def _order(job: dict[str, Any]) -> int:
+    """The slowest to compile start first, and then those that no report can do without."""
+    slow = job["name"] == "fla" or "autotune" in job["name"]
+    if slow and "backward" in job["row"]:
+        return 0
+    if job["name"] not in PEERS:
+        return 1
+    return 2 if job["name"] == "fla" else 3 if "bf16" in job["row"] else 4
+
+
+def run(folder: Path, results: Path, only: str, seconds: float, workers: int) -> None:
     os.environ |= {
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "TORCHINDUCTOR_COMPILE_THREADS": "8",
@@ -45,14 +55,6 @@ def run(folder: Path, results: Path, only: str, seconds: float) -> None:
     from build_tools.benchmark import contenders, jobs, turns
 
     entered = [(row, contender) for row in ROWS for contender in contenders.for_row(row)]
-    # The slowest to compile start first.
-    entered.sort(
-        key=lambda pair: (
-            "autotune" not in pair[1].name,
-            pair[1].name != "fla",
-            not pair[0].workload.gradients,
-        )
-    )
     planned: list[tuple[dict[str, Any], turns.Job]] = [
         ({"row": row.label, **contender._asdict()}, functools.partial(jobs.contend, row, contender, folder))
         for row, contender in entered
@@ -63,11 +65,12 @@ def run(folder: Path, results: Path, only: str, seconds: float) -> None:
         for job in (jobs.empty_call, jobs.unpinned, jobs.growth)
     ]
     planned = [each for each in planned if re.search(only, json.dumps(each[0]))]
+    planned.sort(key=lambda each: _order(each[0]))
 
     records: list[dict[str, Any]] = []
     # Jobs are forked from a process that has imported these. None of them may start CUDA.
     preload = ["torch", "jax", "sympy"]
-    for index, record in turns.run([job for _, job in planned], os.cpu_count() or 1, seconds, preload):
+    for index, record in turns.run([job for _, job in planned], workers, seconds, preload):
         records.append(planned[index][0] | record)
         print(f"{len(records)}/{len(planned)}", json.dumps(records[-1]), flush=True)
         whole = {"date": str(datetime.date.today()), "versions": jobs.versions(), "records": records}
@@ -84,6 +87,7 @@ def main() -> None:
     running.add_argument("results", type=Path)
     running.add_argument("--only", default="", help="a regular expression for the rows and contenders to run")
     running.add_argument("--seconds", type=float, default=3600, help="give up on what is unfinished by then")
+    running.add_argument("--workers", type=int, default=12, help="jobs at once; each needs about 6 GB")
     reporting.add_argument("results", type=Path)
     arguments = vars(parser.parse_args())
     if (step := arguments.pop("step")) == "report":

@@ -10,11 +10,9 @@ import torch
 
 from build_tools.benchmark import problem
 from build_tools.benchmark.formulas import FORMULAS, Arrays, Framework, with_gradients
-from build_tools.benchmark.rows import Row
+from build_tools.benchmark.rows import OURS, Row
 from dragon_iree import runtime
 from dragon_iree._benchmark import place
-
-OURS = "dragon_iree"
 
 
 class Contender(NamedTuple):
@@ -29,25 +27,39 @@ class Prepared(NamedTuple):
     results: Callable[[], Arrays]
 
 
+def _chunks(row: Row) -> tuple[int, ...]:
+    """In f32 arithmetic is the cost, so short chunks win. In bf16 the states' traffic pulls the other way."""
+    if row.workload.op == "relu_lowrank" or row.shape.time < 256:
+        return (row.shape.time,)
+    if row.dtype == "f32":
+        return (256,)
+    return (512, 256) if row.shape.time == 512 else (512, 1024)
+
+
 def for_row(row: Row) -> list[Contender]:
-    recurrent, time = row.workload.op == "recurrent_attention", row.shape.time
-    chunks = [
-        chunk for chunk in ((256, 512) if time <= 512 else (512, 1024)) if recurrent and chunk <= time
-    ] or [time]
+    chunks, training, one_token = _chunks(row), bool(row.workload.gradients), row.shape.time == 1
     # The ways in which XLA keeps f32 accurate: plain f32, and the two splits that our kernels choose from.
-    precisions = (
-        ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"]
-        if row.dtype == "f32" and time > 1
-        else ["default"]
-    )
-    contenders = [Contender(OURS, {})]
-    for name in ("torch.compile max-autotune", "torch.compile"):
-        contenders += [Contender(name, {"chunk": chunk}) for chunk in chunks]
-    contenders += [
-        Contender("jax.jit", {"chunk": chunk, "precision": each}) for chunk in chunks for each in precisions
+    accurate = ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"]
+    precisions = accurate if row.dtype == "f32" and not one_token else ["default"]
+    contenders = [
+        Contender(OURS, {}),
+        *(Contender("torch.compile", {"chunk": chunk}) for chunk in chunks),
+        # Autotuning a backward pass takes minutes.
+        *(
+            Contender("torch.compile max-autotune", {"chunk": chunk})
+            for chunk in chunks[: 1 if training else 2]
+        ),
+        *(
+            Contender("jax.jit", {"chunk": chunk, "precision": each})
+            for chunk in chunks
+            for each in precisions
+        ),
     ]
-    if recurrent and "decay" not in row.workload.gradients:
-        contenders += [Contender("fla", {"chunk": chunk}) for chunk in ((64, 128) if time > 1 else (1,))]
+    # fla has no gradient for a decay that is constant over the tokens.
+    if row.workload.op == "recurrent_attention" and "decay" not in row.workload.gradients:
+        contenders += [
+            Contender("fla", {"chunk": chunk}) for chunk in ((1,) if one_token else (64, 128))[: len(chunks)]
+        ]
     return contenders
 
 
@@ -67,6 +79,8 @@ def _torch(row: Row, inputs: Arrays, mode: str, chunk: int) -> Prepared:
         results = run(inputs)
         return {"context": results["context"], "final": inputs["rho"].copy_(results["final"])}
 
+    # Its many compile workers would starve the peers that compile on one thread.
+    os.nice(5)
     for tensor in inputs.values():
         # Otherwise max-autotune's CUDA graph copies each input before every call.
         torch._dynamo.mark_static_address(tensor)

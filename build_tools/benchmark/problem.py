@@ -50,7 +50,7 @@ def _draw(row: Row) -> Arrays:
         "query": wide,
         "value": stream,
         "rho": torch.randn(batch, heads, latent, embd),
-        "decay": torch.tensor(np.resize(np.float32(DECAYS), heads)),
+        "decay": torch.tensor(np.resize(np.array(DECAYS, np.float32), heads)),
         "grad_context": torch.randn(batch, heads, time, embd, dtype=dtype),
         **({"grad_rho": torch.randn(batch, heads, latent, embd)} if row.workload.through_rho else {}),
     }
@@ -64,7 +64,7 @@ def _part(array: Any, row: int, head: int) -> Any:
 
 
 def oracle(row: Row, given: Arrays) -> Arrays:
-    """The results, and as "ddecay scale" the root-sum-square of the decay gradient's terms, which can cancel."""
+    """The results. "ddecay scale" is the root-sum-square of that gradient's terms, which can cancel."""
     expected = _results(row, given)
     if "ddecay" in expected:
         expected["ddecay scale"] = _results(row, given, power=2)["ddecay"].sqrt()

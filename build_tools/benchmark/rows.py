@@ -57,3 +57,5 @@ ROWS = [
 ]
 # A module whose one entry point does next to nothing.
 EMPTY_BUNDLE = "empty"
+OURS = "dragon_iree"
+PEERS = ("torch.compile", "torch.compile max-autotune", "jax.jit", "fla")

@@ -60,6 +60,7 @@ def run(
     waiting, deadline = list(enumerate(jobs)), time.monotonic() + seconds
     running: dict[Any, tuple[int, Any]] = {}
     ended: list[Any] = []
+    retried: set[int] = set()
     try:
         while (waiting or running) and time.monotonic() < deadline:
             while waiting and len(running) < workers:
@@ -71,7 +72,7 @@ def run(
             # A process that ends gives its device memory back, which would disturb a measurement.
             while ended:
                 ended.pop().join(10)
-            ready = wait(list(running), deadline - time.monotonic())
+            ready: list[Any] = wait(list(running), deadline - time.monotonic())
             others = [process for pipe, (_, process) in running.items() if pipe not in ready]
             for other in others:
                 _signal(other, signal.SIGSTOP)
@@ -79,7 +80,7 @@ def run(
             records = []
             for each in ready:
                 if (record := _receive(each, deadline)) == READY:
-                    each.send(None)  # type: ignore[union-attr]
+                    each.send(None)
                     record = _receive(each, deadline)
                 records.append((running[each][0], record))
             for other in others:
@@ -87,7 +88,13 @@ def run(
             for each in ready:
                 ended.append(running.pop(each)[1])
                 _signal(ended[-1], signal.SIGKILL)
-            yield from records
+            for index, record in records:
+                # The others may have taken the memory that it needed, so a job gets a second try.
+                if "failed" in record and index not in retried:
+                    retried.add(index)
+                    waiting.append((index, jobs[index]))
+                else:
+                    yield index, record
         for index, _ in (*running.values(), *waiting):
             yield index, {"failed": "out of time"}
     finally:

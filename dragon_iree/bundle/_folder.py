@@ -1,5 +1,6 @@
 """Reads and writes a bundle's files."""
 
+import contextlib
 import os
 import tempfile
 from dataclasses import dataclass
@@ -63,10 +64,9 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
         return folder
     except OSError as error:
         raise DragonError(f"{folder}: {error.strerror}; name a new or empty folder") from None
-    try:
+    # If it is no bundle, all that it holds is somebody's.
+    with contextlib.suppress(DragonError):
         present -= _names(read(folder).manifest)
-    except DragonError:
-        pass  # Not a bundle, so all that it holds is somebody's.
     if present:
         raise DragonError(
             f"{folder}: holds {min(present)}, which is no part of a bundle; name another folder"

@@ -90,7 +90,7 @@ def _programs(heads: int, embd: int, latent: int, dtype: str, streams: int) -> I
 
 
 def select(heads: int, embd: int, latent: int, dtype: str, names: Iterable[str] | None) -> list[Program]:
-    """The entry points that `names` picks. An op's name picks all of its entry points; "=name" picks one."""
+    """The entry points that `names` picks. An op's name picks all of its own, and "=name" just one."""
     programs = [
         each for streams in sorted({1, heads}) for each in _programs(heads, embd, latent, dtype, streams)
     ]
@@ -99,8 +99,6 @@ def select(heads: int, embd: int, latent: int, dtype: str, names: Iterable[str] 
     picked = set(names)
     unknown = picked - {*OPS, *(f"={each.entry.name}" for each in programs)}
     if unknown or not picked:
-        raise DragonError(
-            f"entries: got {', '.join(sorted(map(repr, unknown))) or 'none'}, needs some of {', '.join(OPS)}, "
-            "or '=' and the name of one entry point"
-        )
+        got = ", ".join(sorted(map(repr, unknown))) or "none"
+        raise DragonError(f"entries: got {got}, needs some of {', '.join(OPS)}, or '=' and one entry point")
     return [each for each in programs if picked & {each.entry.op, f"={each.entry.name}"}]

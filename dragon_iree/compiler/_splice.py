@@ -65,14 +65,15 @@ class Splicer:
             module, main = _parse(stablehlo, body)
             host = HostSizes()
             for op in [op.operation for op in main.entry_block.operations]:
-                if op.name.startswith("stablehlo.dynamic_"):
+                name = (
+                    op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else op.name
+                )
+                if name.startswith("stablehlo.dynamic_"):
                     self._replace_dynamic(op, host)
-                elif op.name != "stablehlo.custom_call":
-                    continue
-                elif op.attributes["call_target_name"].value == CALL_TARGET:
+                elif name == CALL_TARGET:
                     made.append(self._replace_marked(op, host))
-                else:
-                    op.erase()  # JAX's shape assertion. The entry template has its own.
+                elif name == "shape_assertion":
+                    op.erase()  # The entry template has checks of its own.
             main.attributes["sym_visibility"] = ir.StringAttr.get("private")
             _drop_unused(main)
             self._functions.append(main.get_asm(assume_verified=True, use_local_scope=True))

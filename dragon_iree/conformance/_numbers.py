@@ -107,7 +107,7 @@ def argument_shapes(trial: Trial) -> None:
         "mask": np.arange(latent, dtype=F32).reshape(1, 1, 1, -1) % 2,
     }
     for bias in (None, trial.normal(heads, 1, latent), trial.normal(1, 1, latent)):
-        trial.lowrank(f"bias {np.shape(bias)}", clear_of_gate(inputs | {"bias": bias}))
+        trial.lowrank(f"bias {getattr(bias, 'shape', None)}", clear_of_gate(inputs | {"bias": bias}))
 
 
 def history(trial: Trial) -> None:

@@ -194,7 +194,7 @@ def read_out(
 
 
 @primitive
-def total(terms: tuple[jax.Array, ...]) -> jax.Array:
+def total(terms: tuple[Any, ...]) -> jax.Array:
     """The decay gradient [H]: the sum of all its terms."""
     return jnp.concatenate(terms, axis=1).sum(1)
 

@@ -6,7 +6,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import iree.runtime as rt
 import numpy as np
@@ -43,8 +43,10 @@ def _bytes_of(buffer: Any) -> np.ndarray:
 class Device:
     """All work on it is done under `lock`, and has finished when the lock is released."""
 
-    _open: "weakref.WeakValueDictionary[str, Device]" = weakref.WeakValueDictionary()
+    _open: ClassVar["weakref.WeakValueDictionary[str, Device]"] = weakref.WeakValueDictionary()
     _opening = threading.Lock()
+    # The context in which to wait for the device.
+    waiting: Any
 
     @classmethod
     def open(cls, name: str) -> "Device":

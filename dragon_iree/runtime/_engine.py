@@ -75,7 +75,7 @@ class Engine:
         wanted: tuple[str, ...],
         inplace: bool = False,
     ) -> dict[str, DeviceArray]:
-        """`stream` is the shape of `x` or `value`. An input that the entry point takes and `inputs` lacks is zeros.
+        """`stream` is the shape of `x` or `value`. An input that `inputs` lacks is zeros.
 
         With `inplace`, the result "rho" is the input "rho".
         """

@@ -49,6 +49,11 @@ class Pool:
         self._peak = 0
         self._scratch: Storage | None = None
 
+    def __del__(self) -> None:
+        # Idle storage refers to its list, and that cycle would hold device memory until a collection.
+        for free in self._free.values():
+            free.clear()
+
     def take(self, size: int) -> Storage:
         size = -(-size // GRAIN) * GRAIN or GRAIN
         if free := self._free.get(size):

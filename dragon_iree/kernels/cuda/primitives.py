@@ -253,7 +253,8 @@ class Primitives:
             "step", step.step, batch * heads * spans * _count(embd, tile.n), tile,
             query=query, value=value, rho=rho, decay=decay, final=Result(rho.shape, F32),
             parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
-            B=batch, share=heads // value.shape[1], H=heads, N=latent, D=embd, SPAN=tile.k, BM=tile.m, BN=tile.n,
+            B=batch, share=heads // value.shape[1],
+            H=heads, N=latent, D=embd, SPAN=tile.k, BM=tile.m, BN=tile.n,
         )  # fmt: skip
         if spans == 1:
             return results["parts"], results["final"]
@@ -264,6 +265,7 @@ class Primitives:
         tile = PLAIN.within(m=latent, n=embd)
         return self._run(
             "history", step.history, batch * heads * _count(latent, tile.m) * _count(embd, tile.n), tile,
-            query=query, value=value, rho=rho, decay=decay, out=Result((batch, heads, time, latent, embd), F32),
+            query=query, value=value, rho=rho, decay=decay,
+            out=Result((batch, heads, time, latent, embd), F32),
             B=batch, T=time, share=heads // value.shape[1], H=heads, N=latent, D=embd, BM=tile.m, BN=tile.n,
         )["out"]  # fmt: skip

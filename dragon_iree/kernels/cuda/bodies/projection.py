@@ -35,7 +35,7 @@ def _next_tokens(bh, t, T, H: tl.constexpr, STEP: tl.constexpr):
 
 @triton.jit
 def _resident(W, h, D0: tl.constexpr, n, DEPTH: tl.constexpr):
-    """DEPTH rows of W, turned, in registers. It is put together from thin tiles, as a whole one would spill."""
+    """DEPTH rows of W, turned, in registers. It is joined from thin tiles: a whole one would spill."""
     if DEPTH > W.R:
         w = tl.cat(_resident(W, h, D0, n, DEPTH // 2), _resident(W, h, D0 + DEPTH // 2, n, DEPTH // 2), dim=1)
     else:

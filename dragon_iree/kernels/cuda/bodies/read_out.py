@@ -39,7 +39,8 @@ def _read(X, States, bh, state, t, column, total, TURNED: tl.constexpr, PRECISIO
 @triton.jit
 def read_out(
     x, states, pairs, y, decay, bv, ds, probe, out, terms, B, T, tiles, y_share, probe_share, first, has_ds,
-    H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr, OVERLAP: tl.constexpr,
+    H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
+    OVERLAP: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
     """out [B,H,T,WIDTH] = w (x states) + pairs y, for x [B,H,T,K]. Each program loops over tiles.

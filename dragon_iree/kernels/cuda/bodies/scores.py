@@ -31,7 +31,7 @@ def scores(
     H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
     SIDE: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """E[t,s] = g^(t-s-1) Q[t] Q[s]' for s < t, and A = g E. E is left unwritten above the diagonal's tiles."""
+    """E[t,s] = g^(t-s-1) Q[t] Q[s]' for s < t, and A = g E. E's mirror tiles are left unwritten."""
     bh, start, row, column = _place(tile, T, CHUNK, SIDE)
     t, s = start + row, start + column
     if t < T:
