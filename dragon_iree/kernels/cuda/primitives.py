@@ -11,6 +11,7 @@ from dragon_iree.kernels.cuda.tiling import Tile, Tiling, next_power_of_two
 
 # For kernels that only move memory, and have nothing to tune.
 PLAIN = Tile(32, 128, 1, stages=1)
+STREAMED_STEP = 64
 
 
 def _count(size: Size, tile: Size) -> Size:
@@ -70,6 +71,9 @@ class Primitives:
         (batch, streams, time, _), (heads, embd, latent) = x.shape, weight.shape
         name = "project" if grad is None else "gate"
         tile = self._tile(name, embd, latent, n=latent, k=embd)
+        if tile.k < embd:
+            # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
+            tile = tile.within(k=STREAMED_STEP)
         columns = heads * _count(latent, tile.n)
         groups = _count(tile.programs, columns)
         results = self._run(
