@@ -29,6 +29,14 @@ def test_case(turn, case):
     assert trial.misses == []
 
 
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_narrow_types_in_both_passes(dtype):
+    trial = Trial(JaxModule(), Sizes(), dtype, 512)
+    trial.lowrank("", trial.lowrank_inputs())
+    trial.recurrent("", trial.recurrent_inputs())
+    assert trial.misses == []
+
+
 def test_the_default_chunks():
     trial = Trial(JaxModule(), Sizes(), "f32", 512)
     for time in (7, 1030):

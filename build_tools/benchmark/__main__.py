@@ -36,13 +36,14 @@ def build(folder: Path, target: str) -> None:
 
 
 def _order(job: dict[str, Any]) -> int:
-    """The slowest to compile start first, and then those that no report can do without."""
-    slow = job["name"] == "fla" or "autotune" in job["name"]
-    if slow and "backward" in job["row"]:
-        return 0
+    """The headline rows' slowest compilations start first. What matters least is last, in case time runs out."""
     if job["name"] not in PEERS:
         return 1
-    return 2 if job["name"] == "fla" else 3 if "bf16" in job["row"] else 4
+    if job["name"] in ("torch.compile", "jax.jit"):
+        return 2
+    if job["row"].endswith(("train, bf16", "long, bf16")) and job["variant"]["chunk"] in (64, 512):
+        return 0
+    return 4 if "backward" in job["row"] else 3
 
 
 def run(folder: Path, results: Path, only: str, seconds: float, workers: int) -> None:

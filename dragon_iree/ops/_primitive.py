@@ -54,8 +54,15 @@ def wide(dtype: Any) -> Any:
 @primitive
 def contract(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
     """An einsum with wide sums. At any lower precision XLA would round f32 operands to TF32."""
-    return jnp.einsum(
-        equation, left, right, precision=jax.lax.Precision.HIGHEST, preferred_element_type=wide(left.dtype)
+    sums = wide(left.dtype)
+    direct = functools.partial(
+        jnp.einsum, equation, precision=jax.lax.Precision.HIGHEST, preferred_element_type=sums
+    )
+    if left.dtype == sums:
+        return direct(left, right)
+    # For some shapes XLA's CPU back end has no product of 16-bit operands with wide sums.
+    return jax.lax.platform_dependent(
+        left, right, cpu=lambda left, right: direct(left.astype(sums), right.astype(sums)), default=direct
     )
 
 
