@@ -36,7 +36,7 @@ def build(folder: Path, target: str) -> None:
 
 
 def _order(job: dict[str, Any]) -> int:
-    """The headline rows' slowest compilations start first. What matters least is last, in case time runs out."""
+    """The slowest compilations of the headline rows start first, and what matters least comes last."""
     if job["name"] not in PEERS:
         return 1
     if job["name"] in ("torch.compile", "jax.jit"):
