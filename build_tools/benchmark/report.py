@@ -78,7 +78,8 @@ def _sections(results: Results) -> dict[str, str]:
                 for row in HEADLINE
                 for peer in [results.fastest_peer(row)]
             ),
-        ),
+        )
+        + "\n\n![The same times, for each peer](docs/speed.svg)",
         "table": _table(
             ["call, shape, dtype", OURS, *PEERS, "lead"],
             (

@@ -2,7 +2,7 @@
 
 A call passes from the caller to a thread that launches, to one that waits, and back. Only one of the
 three runs at a time. Spread over three cores, each core falls into a deep sleep during any call of over
-about 0.2 ms, and waking them costs as much as the kernels do. docs/speed.md has the figures.
+about 0.2 ms, and waking them can cost as much as the kernels do.
 """
 
 import contextlib
