@@ -5,6 +5,7 @@ import functools
 import sys
 from typing import NamedTuple
 
+LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
 
@@ -19,7 +20,7 @@ class Card(NamedTuple):
 def cards() -> tuple[Card, ...]:
     """The visible cards, in the driver's order. There are none without a driver."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = ctypes.CDLL(LIBRARY)
     except OSError:
         return ()
 
@@ -39,3 +40,17 @@ def cards() -> tuple[Card, ...]:
     if driver.cuInit(0) != 0:
         return ()
     return tuple(card(ask("cuDeviceGet", index)) for index in range(ask("cuDeviceGetCount")))
+
+
+@functools.cache
+def _primary_context(index: int) -> tuple[ctypes.CDLL, ctypes.c_void_p]:
+    driver, device, context = ctypes.CDLL(LIBRARY), ctypes.c_int(), ctypes.c_void_p()
+    driver.cuDeviceGet(ctypes.byref(device), index)
+    driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+    return driver, context
+
+
+def make_current(index: int) -> None:
+    """IREE allocates in the calling thread's context, and sets it only on the thread that opened the card."""
+    driver, context = _primary_context(index)
+    driver.cuCtxSetCurrent(context)

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import iree.runtime as rt
 import numpy as np
 
+from dragon_iree import _cuda
 from dragon_iree._errors import DragonError
 from dragon_iree.runtime import _affinity
 
@@ -70,8 +71,14 @@ class Device:
         self._allocator, self._host_visible = self.hal.allocator, kind == "cpu"
         self._done, self._submitted = self.hal.create_semaphore(0), 0
 
+    def enter(self) -> None:
+        """Lets the calling thread allocate and load modules."""
+        if self.name != "cpu":
+            _cuda.make_current(int(self.name.partition(":")[2]))
+
     def allocate(self, size: int) -> Any:
         """Raises MemoryError where the device has no room."""
+        self.enter()
         # On CUDA a mappable device buffer would be managed memory, which is slow.
         usage = MAPPABLE if self._host_visible else USAGE
         try:
@@ -81,6 +88,7 @@ class Device:
 
     @functools.cached_property
     def _staging(self) -> tuple[Any, np.ndarray]:
+        self.enter()
         buffer = self._allocator.allocate_buffer(HOST_MEMORY, MAPPABLE, STAGING_BYTES)
         return buffer, _bytes_of(buffer)
 

@@ -46,6 +46,7 @@ class Executable:
 
     def __init__(self, vmfb: bytes, device: Device) -> None:
         self._device = device
+        device.enter()
         try:
             # A module that wraps the caller's bytes, rather than copying them, can crash at exit.
             self._module = rt.VmModule.copy_buffer(_instance(), vmfb)
