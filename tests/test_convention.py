@@ -1,9 +1,10 @@
 """Calls each entry point as a C program would, to see that it makes its own checks."""
 
+import iree.runtime as rt
 import numpy as np
 import pytest
 
-from dragon_iree import DragonError
+from dragon_iree import DragonError, reference
 from dragon_iree.runtime._executable import Slot
 
 
@@ -18,7 +19,7 @@ def invoke(module, entry, batch=2, time=5, reshape=None, short=None):
     sizes = {slot.name: slot.size for slot in signature.results} | {"scratch": signature.scratch}
     storage = [engine.device.allocate(max(size - (name == short), 1)) for name, size in sizes.items()]
     references = [array._storage.view(array.shape, array.dtype) for array in inputs]
-    engine._executable.invoke(signature.function, references + [buffer.ref for buffer in storage])
+    engine._executable.invoke(signature, references + [buffer.ref for buffer in storage])
 
 
 def test_storage_of_exactly_the_stated_size_is_enough_and_less_is_refused(trial):
@@ -50,6 +51,22 @@ def test_empty_inputs_are_refused(trial, sizes, letter):
         if letter in entry.inputs[0].shape:
             with pytest.raises(DragonError, match=f"{letter} must be at least 1"):
                 invoke(trial.module, entry, *sizes)
+
+
+def test_the_entry_point_without_fences_returns_when_its_result_is_ready(trial):
+    module, inputs = trial.module, trial.lowrank_inputs(time=4000) | {"mask": np.ones(16)}
+    del inputs["grad"]
+    executable, y = module._engine._executable, module.to_device(np.zeros((2, 3, 4000, 16)))
+    placed = [module.to_device(array) for array in inputs.values()]
+    scratch = module._pool.scratch(module._engine.signature(module.manifest.entries[0], 2, 4000).scratch)
+    arguments, results = rt.VmVariantList(7), rt.VmVariantList(1)
+    for array in placed:
+        arguments.push_ref(array._storage.view(array.shape, array.dtype))
+    arguments.push_ref(y._storage.ref)
+    arguments.push_ref(scratch.ref)
+    executable._context.invoke(executable._module.lookup_function("relu_lowrank"), arguments, results)
+    assert reference.judge(y, reference.relu_lowrank(**inputs), "f32").passed
+    assert results.get_as_object(0, rt.HalBufferView).shape == [2, 3, 4000, 16]
 
 
 def test_the_module_allocates_nothing_itself(trial):

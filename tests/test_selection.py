@@ -1,14 +1,11 @@
 """Which module `load` takes on which machine, and what it says about the others."""
 
-import os
-import threading
 from dataclasses import replace
 
 import pytest
 
 from dragon_iree import DragonError, _cpu, _cuda, bundle
 from dragon_iree.compiler import _targets
-from dragon_iree.runtime import _affinity
 from dragon_iree.runtime._selection import select
 
 H100 = _cuda.Card("H100", (9, 0), (13, 0))
@@ -89,28 +86,3 @@ def test_a_module_for_another_cpu_is_refused(monkeypatch, needs, message):
 def test_the_default_targets_are_those_that_run_here(monkeypatch, cards, targets):
     monkeypatch.setattr(_cuda, "cards", lambda: cards)
     assert _targets.runnable() == targets
-
-
-@pytest.mark.parametrize("switch", ["1", "0"])
-def test_only_the_threads_that_a_device_starts_are_pinned(monkeypatch, switch):
-    def start():
-        thread = threading.Thread(target=done.wait)
-        thread.start()
-        return thread
-
-    monkeypatch.setenv(_affinity.SWITCH, switch)
-    done, allowed, name = threading.Event(), os.sched_getaffinity(0), _affinity.OWN_NAME.read_text()
-    helper, waiting = _affinity.create(start)
-    bystander = start()
-    with waiting:
-        policy = os.sched_getscheduler(0)
-        own, helpers, bystanders = map(os.sched_getaffinity, (0, helper.native_id, bystander.native_id))
-    done.set()
-    assert own == helpers
-    assert (policy, os.sched_getscheduler(0)) == (
-        os.SCHED_BATCH if switch == "1" else os.SCHED_OTHER,
-        os.SCHED_OTHER,
-    )
-    assert len(own) == (1 if switch == "1" else len(allowed))
-    assert bystanders == os.sched_getaffinity(0) == allowed
-    assert _affinity.OWN_NAME.read_text() == name

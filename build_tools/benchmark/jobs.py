@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import iree.runtime as rt
 import numpy as np
 import torch
 
@@ -69,7 +70,8 @@ def ceilings(await_turn: Turn) -> dict[str, Any]:
 
 
 def empty_call(bundles: Path, await_turn: Turn) -> dict[str, Any]:
-    """One dispatch that adds a few numbers, invoked with nothing of ours around it."""
+    """One dispatch that adds a few numbers, through IREE alone and then with the runtime's way of waiting."""
+    os.environ[SWITCH] = "0"
     module = runtime.load(bundles / EMPTY_BUNDLE, problem.DEVICE)
     signature = module._engine.signature(module.manifest.entries[0], 1, 1)
     terms, out = module.to_device(np.ones((1, 1))), module.to_device(np.zeros(1))
@@ -78,11 +80,20 @@ def empty_call(bundles: Path, await_turn: Turn) -> dict[str, Any]:
         out._storage.ref,
         module._pool.scratch(signature.scratch).ref,
     ]
+    executable, arguments = module._engine._executable, rt.VmVariantList(len(references))
+    for reference in references:
+        arguments.push_ref(reference)
+    waiting = executable._module.lookup_function("empty")
     await_turn()
-    milliseconds = median_ms(
-        functools.partial(module._engine._executable.invoke, signature.function, references), SECONDS
-    )
-    return {"milliseconds": milliseconds, "error_share": float(abs(np.asarray(out)[0] - 4))}
+    return {
+        "milliseconds": median_ms(
+            lambda: executable._context.invoke(waiting, arguments, rt.VmVariantList(1)), SECONDS
+        ),
+        "polling_milliseconds": median_ms(
+            functools.partial(executable.invoke, signature, references), SECONDS
+        ),
+        "error_share": float(abs(np.asarray(out)[0] - 4)),
+    }
 
 
 def unpinned(bundles: Path, await_turn: Turn) -> dict[str, Any]:

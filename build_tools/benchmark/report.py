@@ -60,7 +60,7 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
 
 
 def _sections(results: Results) -> dict[str, str]:
-    ceilings, growth = results.single("ceilings"), results.single("growth")
+    ceilings, growth, empty = map(results.single, ("ceilings", "growth", "empty_call"))
     versions = ", ".join(f"{name} {version}" for name, version in results.whole["versions"].items())
     missed = [
         each for each in results.records if "failed" in each or each.get("error_share", 0) > PEER_ALLOWANCE
@@ -93,7 +93,8 @@ def _sections(results: Results) -> dict[str, str]:
             [
                 ["copy, bytes read and written", f"{ceilings['copy_tb_per_s']:.2f} TB/s"],
                 ["bf16 matrix product, sustained", f"{ceilings['matmul_tflop_per_s']:.0f} TFLOP/s"],
-                ["an empty IREE call", f"{_ms(results.single('empty_call'))} ms"],
+                ["an empty IREE call", f"{_ms(empty)} ms"],
+                ["the same, polling as our runtime does", f"{empty['polling_milliseconds']:.3f} ms"],
                 ["the first row with `DRAGON_IREE_PIN_THREADS=0`", f"{_ms(results.single('unpinned'))} ms"],
                 [
                     "scratch of the recurrent backward call, train, bf16",

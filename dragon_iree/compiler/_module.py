@@ -7,7 +7,7 @@ from pathlib import Path
 from iree.compiler import tools
 
 from dragon_iree._errors import DragonError
-from dragon_iree.compiler import _scratch
+from dragon_iree.compiler import _convention
 from dragon_iree.compiler._entries import Program
 from dragon_iree.compiler._export import stablehlo
 from dragon_iree.compiler._kernels import KernelSet
@@ -32,11 +32,10 @@ def compile_module(mlir: str, programs: Sequence[Program], kernels: KernelSet, t
             Path(folder, name).write_text(content)
         flags = [*target.flags, f"--iree-hal-executable-object-search-path={folder}"]
         try:
-            stream = tools.compile_str(
-                mlir, input_type="stablehlo", extra_args=[*flags, "--compile-to=stream"]
-            )
-            guarded = _scratch.guard(stream, [program.entry for program in programs])
-            return tools.compile_str(guarded, extra_args=[*flags, "--compile-from=stream"])
+            first_half = [*flags, "--iree-execution-model=async-external", "--compile-to=stream"]
+            stream = tools.compile_str(mlir, input_type="stablehlo", extra_args=first_half)
+            whole = _convention.complete(stream, [program.entry for program in programs])
+            return tools.compile_str(whole, extra_args=[*flags, "--compile-from=stream"])
         except tools.CompilerToolError as error:
             lines = str(error).splitlines()
             cause = next((line for line in lines if "error:" in line), lines[0])

@@ -1,14 +1,13 @@
-"""Keeps IREE's CUDA threads on the caller's core for the length of a call.
+"""Keeps the thread that launches IREE's CUDA work on the caller's core.
 
-A call passes from the caller to a thread that launches, to one that waits, and back. Only one of the
-three runs at a time. Spread over three cores, each core falls into a deep sleep during any call of over
-about 0.2 ms, and waking them can cost as much as the kernels do.
+That thread sleeps between calls. On a core of its own, the core falls into a deep sleep during any call
+of over about 0.2 ms, and waking it delays the next launch.
 """
 
 import contextlib
 import ctypes
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,50 +26,32 @@ def _marked() -> set[int]:
     return found
 
 
-def create(make_device: Callable[[], Any]) -> tuple[Any, Any]:
-    """The device, and the context in which to wait for it. Pinning needs Linux, and can be switched off."""
+def create(make_device: Callable[[], Any]) -> tuple[Any, "Follower | None"]:
+    """The device, and what moves its launching thread. That needs Linux, and can be switched off."""
     try:
         name, before = OWN_NAME.read_text().removesuffix("\n"), _marked()
         # The names that IREE gives its queue's threads are too long for Linux, so they keep their creator's.
         OWN_NAME.write_text(MARK)
     except OSError:
-        return make_device(), contextlib.nullcontext()
+        return make_device(), None
     try:
         device = make_device()
     finally:
         OWN_NAME.write_text(name)
-    return device, contextlib.nullcontext() if os.environ.get(SWITCH) == "0" else SameCore(_marked() - before)
+    started = _marked() - before
+    # IREE starts the launching thread first. The second waits for the card, and is best left on its own core.
+    return device, Follower(min(started)) if started and os.environ.get(SWITCH) != "0" else None
 
 
-class SameCore:
-    """A context for one call. The caller's own affinity and policy are put back when it ends.
+class Follower:
+    def __init__(self, thread: int) -> None:
+        self._thread, self._core = thread, -1
+        self._current_core = ctypes.PyDLL(None).sched_getcpu
 
-    All three threads run under SCHED_BATCH, where a thread that wakes does not preempt its waker. A caller
-    that did would spin in IREE's wait, until the next tick, on a flag that the waker was about to set.
-    """
-
-    def __init__(self, helpers: set[int]) -> None:
-        self._helpers, self._core = helpers, -1
-        self._current_core, self._priority = ctypes.PyDLL(None).sched_getcpu, os.sched_param(0)
-        self._allowed: set[int] | None = None
-
-    def _place(self, thread: int, policy: int, cores: Iterable[int]) -> None:
-        try:
-            os.sched_setscheduler(thread, policy, self._priority)
-            os.sched_setaffinity(thread, cores)
-        except OSError:
-            pass  # A sandbox may forbid this. That costs time, and changes no result.
-
-    def __enter__(self) -> None:
-        # A caller that has chosen a policy of its own is left as it is.
-        self._allowed = os.sched_getaffinity(0) if os.sched_getscheduler(0) == os.SCHED_OTHER else None
-        if self._allowed is not None:
-            if (core := self._current_core()) != self._core:
-                self._core = core
-                for helper in self._helpers:
-                    self._place(helper, os.SCHED_BATCH, (core,))
-            self._place(0, os.SCHED_BATCH, (core,))
-
-    def __exit__(self, *error: object) -> None:
-        if self._allowed is not None:
-            self._place(0, os.SCHED_OTHER, self._allowed)
+    def follow(self) -> None:
+        """Moves the thread if the caller is on another core than at its last call."""
+        if (core := self._current_core()) != self._core:
+            self._core = core
+            # A sandbox may forbid this. That costs time, and changes no result.
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(self._thread, (core,))

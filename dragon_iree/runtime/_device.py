@@ -1,6 +1,5 @@
 """One IREE device: its buffers, and copies to, from and within it."""
 
-import contextlib
 import ctypes
 import functools
 import threading
@@ -14,6 +13,7 @@ import numpy as np
 from dragon_iree import _cuda
 from dragon_iree._errors import DragonError
 from dragon_iree.runtime import _affinity
+from dragon_iree.runtime._timeline import FAILURES, Timeline
 
 STAGING_BYTES = 16 << 20
 USAGE = int(rt.BufferUsage.DEFAULT)
@@ -46,8 +46,6 @@ class Device:
 
     _open: ClassVar["weakref.WeakValueDictionary[str, Device]"] = weakref.WeakValueDictionary()
     _opening = threading.Lock()
-    # The context in which to wait for the device.
-    waiting: Any
 
     @classmethod
     def open(cls, name: str) -> "Device":
@@ -63,13 +61,11 @@ class Device:
             make = functools.partial(
                 _driver(kind).create_device, _driver(kind).query_available_devices()[int(index or 0)]
             )
-            self.hal, self.waiting = (
-                _affinity.create(make) if kind == "cuda" else (make(), contextlib.nullcontext())
-            )
-        except (RuntimeError, ValueError, IndexError) as error:
+            self.hal, follower = _affinity.create(make) if kind == "cuda" else (make(), None)
+        except FAILURES as error:
             raise DragonError(f"device {name}: IREE cannot open it: {first_line(error)}") from error
         self._allocator, self._host_visible = self.hal.allocator, kind == "cpu"
-        self._done, self._submitted = self.hal.create_semaphore(0), 0
+        self.timeline = Timeline(self.hal, polls=kind != "cpu", follower=follower)
 
     def enter(self) -> None:
         """Lets the calling thread allocate and load modules."""
@@ -95,10 +91,7 @@ class Device:
     def _submit(self, record: Callable[..., None], *arguments: Any) -> None:
         commands = rt.HalCommandBuffer(self.hal)
         record(commands, *arguments, end=True)
-        self._submitted += 1
-        with self.waiting:
-            self.hal.queue_execute(commands, [], [(self._done, self._submitted)])
-            self._done.wait(self._submitted)
+        self.timeline.run(self.hal.queue_execute, commands, [], self.timeline.fence())
 
     def zero(self, buffer: Any, size: int) -> None:
         self._submit(rt.HalCommandBuffer.fill, buffer, b"\0", 0, size)

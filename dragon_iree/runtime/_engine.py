@@ -111,7 +111,7 @@ class Engine:
                 self._pass_through(placed, results)
             else:
                 references.append(pool.scratch(signature.scratch).ref)
-                self._executable.invoke(signature.function, references)
+                self._executable.invoke(signature, references)
             if inplace and not self._in_place:
                 device.copy(
                     results["rho"]._storage.buffer, placed["rho"]._storage.buffer, placed["rho"].nbytes

@@ -11,6 +11,7 @@ from dragon_iree._dtypes import DTYPES
 from dragon_iree._errors import DragonError
 from dragon_iree.bundle import Entry, Tensor
 from dragon_iree.runtime._device import Device, first_line
+from dragon_iree.runtime._timeline import FAILURES
 
 
 class Slot(NamedTuple):
@@ -45,7 +46,7 @@ class Executable:
     """A VmContext is not thread-safe: hold the device's lock around every call."""
 
     def __init__(self, vmfb: bytes, device: Device) -> None:
-        self._device = device
+        self._device, self._at_once = device, rt.HalFence(0).ref
         device.enter()
         try:
             # A module that wraps the caller's bytes, rather than copying them, can crash at exit.
@@ -66,18 +67,20 @@ class Executable:
         sizes.push_int(batch)
         sizes.push_int(time)
         self._context.invoke(self._module.lookup_function(f"{entry.name}_scratch_size"), sizes, answer)
-        scratch = answer.get_variant(0)
-        return Signature(entry.name, self._module.lookup_function(entry.name), inputs, results, scratch)
+        function = self._module.lookup_function(f"{entry.name}_async")
+        return Signature(entry.name, function, inputs, results, answer.get_variant(0))
 
-    def invoke(self, function: Any, references: list[Any]) -> None:
+    def invoke(self, signature: Signature, references: list[Any]) -> None:
         """Returns when the device has finished."""
-        arguments, results = rt.VmVariantList(len(references)), rt.VmVariantList(4)
+        timeline, arguments = self._device.timeline, rt.VmVariantList(len(references) + 2)
+        push = arguments.push_ref
         for reference in references:
-            arguments.push_ref(reference)
+            push(reference)
+        push(self._at_once)
+        push(timeline.fence().ref)
         try:
-            with self._device.waiting:
-                self._context.invoke(function, arguments, results)
-        except (RuntimeError, ValueError, IndexError) as error:
+            timeline.run(self._context.invoke, signature.function, arguments, rt.VmVariantList(4))
+        except FAILURES as error:
             raise DragonError(
-                f"{function.name} failed on {self._device.name}: {first_line(error)}"
+                f"{signature.name} failed on {self._device.name}: {first_line(error)}"
             ) from error

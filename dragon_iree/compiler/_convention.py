@@ -1,8 +1,10 @@
-"""Gives each entry point a `<name>_scratch_size(B, T)`, and makes it check its scratch against that.
+"""Completes the calling convention, between two halves of the compilation.
 
-IREE works out the size while it plans memory, in `<name>_transients_size`. But it never checks the
-caller's scratch, and that function wants the inputs themselves, which a caller who allocates ahead
-does not have. So this runs between two halves of the compilation.
+Each entry point gets a `<name>_scratch_size(B, T)`, and checks its scratch against that. IREE works out
+the size while it plans memory, in `<name>_transients_size`. But it never checks the caller's scratch, and
+that function wants the inputs themselves, which a caller who allocates ahead does not have.
+
+What IREE compiles takes two fences and does not wait. It becomes `<name>_async`, and `<name>` waits for it.
 """
 
 from collections.abc import Sequence
@@ -61,12 +63,13 @@ def _check(function: Any, entry: Entry, name: str) -> None:
         needed = _create(
             "util.call", [index], size("B"), size("T"), callee=ir.FlatSymbolRefAttr.get(name)
         ).result
-        given = _create("hal.buffer.length", [index], block.arguments[len(block.arguments) - 1]).result
+        scratch = block.arguments[len(entry.inputs) + len(entry.results)]
+        given = _create("hal.buffer.length", [index], scratch).result
         enough = arith.cmpi(arith.CmpIPredicate.uge, given, needed)
         _create("cf.assert", [], enough, msg=ir.StringAttr.get(f"scratch: smaller than {name} asks"))
 
 
-def guard(stream: bytes, entries: Sequence[Entry]) -> bytes:
+def complete(stream: bytes, entries: Sequence[Entry]) -> bytes:
     """`stream` is the module after IREE's stream phase."""
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(stream)
@@ -79,4 +82,9 @@ def guard(stream: bytes, entries: Sequence[Entry]) -> bytes:
                 _check(function, entry, name)
             else:
                 module.body.append(ir.Operation.parse(render("no_scratch", name=name)))
+            function.attributes["sym_name"] = ir.StringAttr.get(f"{entry.name}_async")
+            function.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never")
+            # The call in it can be verified only beside its callee, so the template declares one.
+            waiting = ir.Module.parse(render("waiting", entry=entry))
+            waiting.body.operations[0].clone(ir.InsertionPoint(module.body))
         return module.operation.get_asm(binary=True)

@@ -1,0 +1,51 @@
+"""Submits work to a device, and waits until it has finished."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import iree.runtime as rt
+
+from dragon_iree.runtime._affinity import Follower
+
+# What IREE's statuses become in Python.
+FAILURES = (RuntimeError, ValueError, IndexError)
+# Past this, the time that a sleeping caller takes to wake no longer matters.
+POLL_SECONDS = 0.02
+_give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
+
+
+class Timeline:
+    """With `polls`, a caller stays awake while it waits. That suits a device that needs no CPU core."""
+
+    def __init__(self, hal: Any, *, polls: bool, follower: Follower | None = None) -> None:
+        self._hal, self._polls, self._follower = hal, polls, follower
+        self._done, self._goal = hal.create_semaphore(0), 0
+
+    def fence(self) -> Any:
+        """What the work of the next `run` must signal."""
+        self._goal += 1
+        return rt.HalFence.create_at(self._done, self._goal)
+
+    def run(self, submit: Callable[..., None], *arguments: Any) -> None:
+        """`submit` is one of IREE's own functions, so an interrupt can come only after it has queued."""
+        if self._follower:
+            self._follower.follow()
+        done, goal = self._done, self._goal
+        deadline = time.perf_counter() + POLL_SECONDS
+        try:
+            submit(*arguments)
+            while self._polls and time.perf_counter() < deadline:
+                if done.query() == goal:
+                    return
+                _give_way()
+            done.wait(goal)
+        except FAILURES:
+            # A semaphore that has failed stays failed.
+            self._done = self._hal.create_semaphore(0)
+            raise
+        except BaseException:
+            # The caller is about to release storage that the device still writes.
+            done.wait(goal)
+            raise

@@ -1,0 +1,70 @@
+"""How the runtime waits for a device, with a timer standing in for the device's work."""
+
+import os
+import threading
+
+import pytest
+
+from dragon_iree.runtime import _affinity, _timeline
+from dragon_iree.runtime._device import Device
+
+
+@pytest.fixture(params=[True, False], ids=["polling", "sleeping"])
+def timeline(request):
+    return _timeline.Timeline(Device.open("cpu").hal, polls=request.param)
+
+
+def later(seconds, log, finish):
+    threading.Timer(seconds, lambda: (log.append("finished"), finish())).start()
+
+
+@pytest.mark.parametrize("seconds", [_timeline.POLL_SECONDS / 10, 3 * _timeline.POLL_SECONDS])
+def test_a_run_ends_after_its_work(timeline, seconds):
+    log = []
+    for count in (1, 2):
+        timeline.run(later, seconds, log, timeline.fence().signal)
+        assert len(log) == count
+
+
+def test_an_interrupt_is_held_back_until_the_work_has_finished(timeline):
+    def interrupted(fence):
+        later(0.05, log, fence.signal)
+        raise KeyboardInterrupt
+
+    log = []
+    with pytest.raises(KeyboardInterrupt):
+        timeline.run(interrupted, timeline.fence())
+    assert log == ["finished"]
+
+
+def test_work_that_fails_is_reported_and_the_next_runs(timeline):
+    fence, log = timeline.fence(), []
+    with pytest.raises(RuntimeError, match="broke"):
+        timeline.run(later, 0.001, log, lambda: fence.fail("it broke"))
+    timeline.run(later, 0.001, log, timeline.fence().signal)
+    assert len(log) == 2
+
+
+def test_only_the_first_thread_that_a_device_starts_is_pinned():
+    def start(count=2):
+        threads = [threading.Thread(target=done.wait) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        return [thread.native_id for thread in threads]
+
+    done, allowed, name = threading.Event(), os.sched_getaffinity(0), _affinity.OWN_NAME.read_text()
+    (bystander,) = start(1)
+    (first, second), follower = _affinity.create(start)
+    follower.follow()
+    pinned, *free = map(os.sched_getaffinity, (first, second, bystander, 0))
+    done.set()
+    assert (len(pinned), free) == (1, [allowed] * 3)
+    assert _affinity.OWN_NAME.read_text() == name
+
+
+def test_pinning_can_be_switched_off(monkeypatch):
+    monkeypatch.setenv(_affinity.SWITCH, "0")
+    done = threading.Event()
+    _, follower = _affinity.create(threading.Thread(target=done.wait).start)
+    done.set()
+    assert follower is None
