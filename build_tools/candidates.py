@@ -64,6 +64,11 @@ SPLIT = [
     T(64, 128, 64, stages=2, tma=True, precision="bf16x6"),
     T(64, 64, 64, stages=2, tma=True),
 ]
+PLANES = [
+    T(m, n, k, stages=stages, tma=True, precision="planes")
+    for m, n in ((64, 128), (128, 64))
+    for k, stages in ((64, 2), (32, 3))
+]
 # Ampere and later, within 99 KB.
 AMPERE = [T(128, 128, 32, 8), T(128, 128, 32, 4, 4), T(128, 128, 64)]
 PRODUCTS = ("project_back", "correlate", "read_context", "read_value")
@@ -78,10 +83,10 @@ TRIED: dict[tuple[str, str], dict[str, Sequence[Tile | tuple[Tile, Tile]]]] = {
         "read_query": [replace(LONG_SUMS[1], programs=132), T(128, 128, 32, 4, 4, tma=True, programs=264)],
     },
     ("sm90", "f32"): {
-        **dict.fromkeys((*PRODUCTS, "scan_reverse"), SPLIT),
-        **dict.fromkeys(
-            ("project", "gate", "read_query"), tuple(replace(each, programs=264) for each in SPLIT)
-        ),
+        **dict.fromkeys(("project", "gate"), tuple(replace(each, programs=256) for each in PLANES)),
+        **dict.fromkeys(("project_back", "correlate"), PLANES),
+        **dict.fromkeys(("read_context", "read_value", "scan_reverse"), SPLIT),
+        "read_query": [replace(each, programs=264) for each in SPLIT],
         "sweep": [(scan, SPLIT[2]) for scan in SPLIT],
         "step": [T(16, 256, 64, 4, 1), T(32, 256, 128, 8, 1)],
     },

@@ -66,7 +66,8 @@ def small(tiling):
     def shrink(name, tile):
         m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
         k = 32 if tile.k > 128 or name == "step" else 16
-        return replace(tile, m=m, n=n, k=k, programs=min(tile.programs, 5), precision="ieee")
+        precision = "planes" if tile.precision == "planes" else "ieee"
+        return replace(tile, m=m, n=n, k=k, programs=min(tile.programs, 5), precision=precision)
 
     return Tiling(32, {name: shrink(name, tile) for name, tile in tiling.tiles.items()})
 
@@ -121,10 +122,12 @@ def main(scenario, dtype, architecture, embd, latent):
     InterpretedFunction.__call__ = lambda self, *arguments, **named: self.rewrite()(*arguments, **named)
     # It has no inline assembly either. The kernels use only a shuffle that moves nothing.
     tl.inline_asm_elementwise = stay
-    from dragon_iree.kernels.cuda.primitives import Primitives
+    from dragon_iree.kernels.cuda import primitives
 
+    # Nor has it bf16. Three f16 planes hold numbers of ordinary size as well.
+    primitives.PLANE = np.dtype(np.float16)
     tiling = small(Tiling.load(architecture, dtype))
-    module = JaxModule(Lowering(tiling.chunk, Primitives(tiling, interpret)))
+    module = JaxModule(Lowering(tiling.chunk, primitives.Primitives(tiling, interpret)))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
     {run.__name__: run for run in (recurrent, tokens, lowrank, skipping)}[scenario](trial)
     print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")

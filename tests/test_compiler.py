@@ -22,7 +22,7 @@ from dragon_iree.runtime._executable import Slot
 
 SIZES = {"heads": 2, "embd": 8, "latent": 16}
 TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
-ELEMENTWISE = {"weigh", "step", "history", "add_parts", "add_terms"}
+ELEMENTWISE = {"weigh", "split", "step", "history", "add_parts", "add_terms"}
 
 
 @pytest.mark.parametrize(

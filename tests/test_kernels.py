@@ -15,6 +15,7 @@ import pytest
         "recurrent f16 sm90 16 24",
         "tokens f16 sm90 37 40",
         "lowrank f16 sm90 24 40",
+        "lowrank f32 sm90 24 40",
         "lowrank f32 sm80 19 37",
         "skipping f32 sm90 8 40",
     ],

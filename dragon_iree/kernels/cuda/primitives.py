@@ -4,14 +4,15 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from dragon_iree._dtypes import F32
-from dragon_iree.kernels.cuda.bodies import powers, projection, read_out, scores, step, sums, sweep
+from dragon_iree._dtypes import DTYPES, F32
+from dragon_iree.kernels.cuda.bodies import planes, powers, projection, read_out, scores, step, sums, sweep
 from dragon_iree.kernels.cuda.launch import Array, Emit, Launch, Result, Size
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling, next_power_of_two
 
 # For kernels that only move memory, and have nothing to tune.
 PLAIN = Tile(32, 128, 1, stages=1)
 STREAMED_STEP = 64
+PLANE = DTYPES["bf16"]
 
 
 def _count(size: Size, tile: Size) -> Size:
@@ -54,6 +55,18 @@ class Primitives:
             return per_head
         return self._add_parts(per_head, batch, count, Result((batch, 1, time, width), dtype), time)
 
+    def _operand(self, array: Array, tile: Tile) -> Array:
+        """The smaller operand of a product, as the tile's precision wants it."""
+        if tile.precision != "planes":
+            return array
+        *outer, rows, columns = array.shape
+        count, piece = math.prod(outer), PLAIN.within(n=columns)
+        return self._run(
+            "split", planes.split, count * _count(rows, piece.m) * _count(columns, piece.n), piece,
+            x=array, out=Result((count, planes.PLANES.value, rows, columns), PLANE),
+            count=count, rows=rows, COLUMNS=columns, BM=piece.m, BN=piece.n,
+        )["out"]  # fmt: skip
+
     def project(self, x: Array, weight: Array, bias: Array, threshold: Array, mask: Array) -> Array:
         return self.gate(x, weight, bias, threshold, mask, None, summed=False)[0]
 
@@ -78,7 +91,7 @@ class Primitives:
         groups = _count(tile.programs, columns)
         results = self._run(
             name, projection.project, columns * groups, tile,
-            x=x, weight=weight, bias=bias, threshold=threshold, mask=mask, grad=grad,
+            x=self._operand(x, tile), weight=weight, bias=bias, threshold=threshold, mask=mask, grad=grad,
             out=Result((batch, heads, time, latent), x.dtype),
             sums=Result((groups, heads, latent), F32) if summed else None,
             B=batch, T=time, share=heads // streams, groups=groups, H=heads, D=embd, N=latent, **_sizes(tile),
@@ -95,7 +108,7 @@ class Primitives:
         per_head = self._run(
             "project_back", projection.project_back,
             batch * count * _count(time, tile.m) * _count(embd, tile.n), tile,
-            dz=dz, weight=weight, mask=mask,
+            dz=dz, weight=self._operand(weight, tile), mask=mask,
             out=Result((batch, count, time, embd), dz.dtype if count == heads else F32),
             B=batch, T=time, H=count, D=embd, N=latent, **_sizes(tile),
         )["out"]  # fmt: skip
@@ -103,10 +116,10 @@ class Primitives:
 
     def correlate(self, x: Array, dz: Array, mask: Array) -> Array:
         (batch, heads, time, latent), (_, streams, _, embd) = dz.shape, x.shape
-        tile = self._tile("correlate", embd, latent, m=embd, n=latent)
+        tile = self._tile("correlate", embd, latent, m=latent, n=embd)
         return self._run(
-            "correlate", projection.correlate, heads * _count(embd, tile.m) * _count(latent, tile.n), tile,
-            x=x, dz=dz, mask=mask, out=Result((heads, embd, latent), F32),
+            "correlate", projection.correlate, heads * _count(latent, tile.m) * _count(embd, tile.n), tile,
+            x=self._operand(x, tile), dz=dz, mask=mask, out=Result((heads, embd, latent), F32),
             B=batch, T=time, share=heads // streams, H=heads, D=embd, N=latent, **_sizes(tile),
         )["out"]  # fmt: skip
 

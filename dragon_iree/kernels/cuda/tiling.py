@@ -24,7 +24,8 @@ class Tile:
     programs: int = 0
     # A cap on registers per thread, so that several programs fit on a multiprocessor. 0 sets none.
     registers: int = 0
-    # How f32 operands are split for the tensor cores. Either way all 24 bits count.
+    # How f32 operands are split for the tensor cores: Triton's "tf32x3" or "bf16x6", or in the projection's
+    # kernels our own "planes". None of them is plain TF32.
     precision: str = "tf32x3"
     # Scores only. None: a launch of their own. Otherwise they share the scan's launch, and this
     # percentage of the scan's tiles is spread among theirs.

@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from dragon_iree.kernels.cuda.bodies.planes import add_product, stacked
 from dragon_iree.kernels.cuda.bodies.tiles import as_product, matrices, tokens, vector
 
 
@@ -59,7 +60,7 @@ def project(
     """out = mask * (x W + bias - threshold), or mask * grad, where the gate is open.
 
     A program takes BN latents of one head through one of `groups` spans of the tokens, so its bias and
-    mask stay in registers. Where D fits in one step its W does too, and it computes z' = W' x'.
+    mask stay in registers. It computes z' = W' x', and where D fits in one step W stays too.
     `sums` [groups, H, N] gets the sum of `out` over the span.
     """
     across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
@@ -69,30 +70,31 @@ def project(
     tiles = tl.minimum(span, B * down - first)
     bh, t = first // down * H + h, first % down * BM
 
-    Out, m, columns = tokens(out, B * H, T, N, BM, BN, TMA), vector(mask, n, N, BN), n + tl.arange(0, BN)
+    RESIDENT: tl.constexpr = BK >= D and PRECISION != "planes"
+    Out = tokens(out, B * H, T, N, BM, BN, TMA and RESIDENT)
+    m, columns = vector(mask, n, N, BN), n + tl.arange(0, BN)
     total = tl.zeros((BN,), tl.float32)
     if _any(m != 0) == 0:
         for _ in range(tiles):
             Out.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
             bh, t = _next_tokens(bh, t, T, H, BM)
     else:
-        X = tokens(x, B * H // share, T, D, BM, BK, TMA)
-        W = matrices(weight, H, D, N, min(BK, 32) if BK >= D else BK, BN, TMA)
+        X = tokens(x, B * H // share * stacked(PRECISION), T, D, BM, BK, TMA)
+        W = matrices(weight, H, D, N, min(BK, 32) if RESIDENT else BK, BN, TMA)
         if grad is not None:
-            Grad = tokens(grad, B * H, T, N, BM, BN, TMA)
-        if BK >= D:
+            Grad = tokens(grad, B * H, T, N, BM, BN, TMA and RESIDENT)
+        if RESIDENT:
             w = _resident(W, h, 0, n, BK)
         # Subtracted, since Triton would turn an addend into a second accumulator, for which there is no room.
         level = tl.load(threshold) - vector(bias + h * N, n, N, BN)
         masked = _any((m != 1) & (columns < N)) != 0
-        for _ in tl.range(tiles, flatten=BK < D):
-            if BK >= D:
-                z = tl.dot(w, X.load(bh // share, t, 0).T, input_precision=PRECISION)
+        for _ in range(tiles):
+            z = tl.zeros((BN, BM), tl.float32)
+            if RESIDENT:
+                z = add_product(z, w, X, bh // share, t, 0, True, PRECISION)
             else:
-                part = tl.zeros((BM, BN), tl.float32)
                 for d in range(0, D, BK):
-                    part = tl.dot(X.load(bh // share, t, d), W.load(h, d, n), part, input_precision=PRECISION)
-                z = part.T
+                    z = add_product(z, W.load(h, d, n).T, X, bh // share, t, d, True, PRECISION)
             if grad is None:
                 y = tl.maximum(z - level[:, None], 0.0, tl.PropagateNan.ALL)
             else:
@@ -119,14 +121,14 @@ def project_back(
     d, t, rest = tile % across * BN, tile // across % down * BM, tile // across // down
     h = rest // B
     bh = rest % B * H + h
-    DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H, D, N, BN, BK, TMA)
+    DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H * stacked(PRECISION), D, N, BN, BK, TMA)
     live = live_tiles(mask, N, BK)
     dx = tl.zeros((BM, BN), tl.float32)
     start, stop = tl.zeros((), tl.int32), tl.cdiv(N, BK)
     while start < stop:
         first, end = next_run(live, start, stop)
         for k in range(first, end):
-            dx = tl.dot(DZ.load(bh, t, k * BK), W.load(h, d, k * BK).T, dx, input_precision=PRECISION)
+            dx = add_product(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
         start = end
     tokens(out, B * H, T, D, BM, BN, False).store(bh, t, d, dx)
 
@@ -137,13 +139,14 @@ def correlate(
     H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """out[h] = the sum over b of x[b,h]' dz[b,h]"""
-    tile, down, across = tl.program_id(0), tl.cdiv(D, BM), tl.cdiv(N, BN)
-    d, n, h = tile % down * BM, tile // down % across * BN, tile // down // across
-    X, DZ = tokens(x, B * H // share, T, D, BK, BM, TMA), tokens(dz, B * H, T, N, BK, BN, TMA)
+    """out[h] = the sum over b of x[b,h]' dz[b,h], computed as dz' x."""
+    tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(N, BM)
+    d, n, h = tile % across * BN, tile // across % down * BM, tile // across // down
+    X = tokens(x, B * H // share * stacked(PRECISION), T, D, BK, BN, TMA)
+    DZ = tokens(dz, B * H, T, N, BK, BM, TMA)
     dw = tl.zeros((BM, BN), tl.float32)
     bh, t = h, tl.zeros((), tl.int32)
-    for _ in range(_any(vector(mask, n, N, BN) != 0) * B * tl.cdiv(T, BK)):
-        dw = tl.dot(X.load(bh // share, t, d).T, DZ.load(bh, t, n), dw, input_precision=PRECISION)
+    for _ in range(_any(vector(mask, n, N, BM) != 0) * B * tl.cdiv(T, BK)):
+        dw = add_product(dw, DZ.load(bh, t, n).T, X, bh // share, t, d, False, PRECISION)
         bh, t = _next_tokens(bh, t, T, H, BK)
-    matrices(out, H, D, N, BM, BN, False).store(h, d, n, dw)
+    matrices(out, H, D, N, BN, BM, False).store(h, d, n, dw.T)
