@@ -68,12 +68,13 @@ def run(folder: Path, results: Path, only: str, seconds: float, workers: int) ->
     planned = [each for each in planned if re.search(only, json.dumps(each[0]))]
     planned.sort(key=lambda each: _order(each[0]))
 
-    records: list[dict[str, Any]] = []
+    # The file is whole at every moment, so a run that is cut short still counts what it left out.
+    records = [label | {"failed": "did not finish"} for label, _ in planned]
     # Jobs are forked from a process that has imported these. None of them may start CUDA.
     preload = ["torch", "jax", "sympy"]
     for index, record in turns.run([job for _, job in planned], workers, seconds, preload):
-        records.append(planned[index][0] | record)
-        print(f"{len(records)}/{len(planned)}", json.dumps(records[-1]), flush=True)
+        records[index] = planned[index][0] | record
+        print(json.dumps(records[index]), flush=True)
         whole = {"date": str(datetime.date.today()), "versions": jobs.versions(), "records": records}
         results.write_text(json.dumps(whole, indent=1) + "\n")
 
