@@ -69,10 +69,10 @@ def test_the_portable_stablehlo_is_plain_and_whole(bundle):
 def test_a_tile_past_the_shared_memory_limit_is_refused():
     shipped = Tiling.load("sm80", "bf16")
     kernels = _kernels.tensor_core(
-        "sm80", replace(shipped, tiles={"project": Tile(128, 128, 128, 8, 4, programs=1)})
+        "sm80", replace(shipped, tiles=shipped.tiles | {"project_back": Tile(128, 128, 128, 8, 4)})
     )
     with pytest.raises(DragonError, match="sm80 allows 101376"):
-        _module.splice(_entries.select(1, 256, 256, "bf16", ["relu_lowrank"]), kernels, 1)
+        _module.splice(_entries.select(1, 256, 256, "bf16", ["=relu_lowrank_backward_x"]), kernels, 1)
 
 
 @pytest.mark.parametrize(
