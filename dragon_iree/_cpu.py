@@ -1,15 +1,15 @@
-"""The x86-64 levels that CPU modules are built for, and what this machine's CPU offers."""
+"""The levels that CPU modules are built for, and what this machine's CPU offers."""
 
 import functools
 import platform
 
 from numpy._core._multiarray_umath import __cpu_features__
 
-# Each level's features, under NumPy's names. NumPy also checks that the system saves the wide registers.
-_V2 = ("SSE3", "SSSE3", "SSE41", "SSE42", "POPCNT")
-_V3 = (*_V2, "AVX", "AVX2", "FMA3", "F16C")
-_V4 = (*_V3, "AVX512F", "AVX512BW", "AVX512CD", "AVX512DQ", "AVX512VL")
-LEVELS = {"x86-64-v4": _V4, "x86-64-v3": _V3, "x86-64-v2": _V2, "x86-64": ()}
+# NumPy's name for each feature, and LLVM's. NumPy also checks that the system saves the wide registers.
+_SSE4 = {"SSE3": "sse3", "SSSE3": "ssse3", "SSE41": "sse4.1", "SSE42": "sse4.2"}
+_AVX2 = _SSE4 | {"AVX": "avx", "AVX2": "avx2", "FMA3": "fma", "F16C": "f16c"}
+_AVX512 = _AVX2 | {f"AVX512{part}": f"avx512{part.lower()}" for part in ("F", "BW", "DQ", "VL")}
+LEVELS: dict[str, dict[str, str]] = {"avx512": _AVX512, "avx2": _AVX2, "baseline": {}}
 
 
 def architecture() -> str:
@@ -23,7 +23,5 @@ def features() -> frozenset[str]:
 
 
 def level() -> str:
-    """The highest level that this CPU runs, as LLVM names it."""
-    if architecture() != "x86_64":
-        return "generic"
+    """The highest level that this CPU runs."""
     return next(name for name, needs in LEVELS.items() if features().issuperset(needs))

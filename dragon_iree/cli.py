@@ -29,9 +29,10 @@ def build(
     output: Annotated[Path, typer.Option("-o", "--output", help="The bundle's folder.")],
     dtype: Annotated[str, typer.Option(help="f32, f16 or bf16.")] = "f32",
     target: Annotated[
-        str | None, typer.Option(help="Some of cpu, cuda, cuda-sm90, cuda-sm80. Default: what runs here.")
+        str | None,
+        typer.Option(help="Some of cpu, vulkan, cuda, or one like cpu-avx2. Default: what runs here."),
     ] = None,
-    kernels: Annotated[str, typer.Option(help="auto, tensor-core or codegen.")] = "auto",
+    kernels: Annotated[str, typer.Option(help="auto, tensor-core, tiled or codegen.")] = "auto",
     entries: Annotated[
         str | None,
         typer.Option(help="The ops to build, such as relu_lowrank,recurrent_attention. Default: all."),
@@ -74,15 +75,19 @@ def devices() -> None:
 @app.command()
 def bench(
     path: BundlePath,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:<index>.")] = "auto",
+    device: Annotated[str, typer.Option(help="auto, cpu, vulkan, cuda, or one like cuda:1.")] = "auto",
+    threads: Annotated[
+        int | None, typer.Option(help="The CPU's threads. Default: one for each core.")
+    ] = None,
     batch: Annotated[int | None, typer.Option(help="B. Default: 8 on a GPU, 1 on a CPU.")] = None,
     time: Annotated[int, typer.Option(help="T.")] = 512,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to repeat each call.")] = 0.5,
     as_json: Json = False,
 ) -> None:
     """Time a bundle's calls on random data, and check their results."""
-    module = runtime.load(path, device)
-    batch = (1 if module.selection.device == "cpu" else 8) if batch is None else batch
+    module = runtime.load(path, device, threads=threads)
+    on_cores = module.selection.device == "cpu" or module.selection.device_name.endswith("software")
+    batch = (1 if on_cores else 8) if batch is None else batch
     batch, time = whole_number("batch", batch, least=1), whole_number("time", time, least=1)
     ops = {entry.op for entry in module.manifest.entries}
     plan = [

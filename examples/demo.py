@@ -1,6 +1,6 @@
 """Runs both ops, forward and backward, on the first layer of a trained BDH model, and prints error and time.
 
-usage: python examples/demo.py [BUNDLE]
+usage: python examples/demo.py [BUNDLE [DEVICE]]
 
 Without a bundle it builds one for this machine, in out/demo. With one, it needs only the runtime.
 """
@@ -67,9 +67,9 @@ def report(label: str, call: Callable[[], Any], expected: dict[str, np.ndarray],
     return all(verdict.passed for verdict in verdicts)
 
 
-def main(bundle: str | None = None) -> bool:
+def main(bundle: str | None = None, device: str = "auto") -> bool:
     weights = load_file(CHECKPOINT)
-    module = runtime.load(bundle or build(*weights["encoder"].shape))
+    module = runtime.load(bundle or build(*weights["encoder"].shape), device)
     dtype, freqs = module.manifest.dtype, weights["attn.freqs"]
     print(module.selection)
 
@@ -111,6 +111,6 @@ def main(bundle: str | None = None) -> bool:
 
 if __name__ == "__main__":
     try:
-        sys.exit(0 if main(*sys.argv[1:2]) else "some results are outside their limit")
+        sys.exit(0 if main(*sys.argv[1:3]) else "some results are outside their limit")
     except DragonError as error:
         sys.exit(str(error))

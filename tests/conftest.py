@@ -4,6 +4,7 @@ Nothing here imports JAX or the compiler, so the runtime's tests also run from p
 """
 
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+from build_tools.build_cases import Setup, build_case
 from dragon_iree import runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Trial
@@ -19,47 +21,90 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Tracing makes many objects, and full collections over JAX's caches would take much of the time.
+gc.set_threshold(50_000)
+
+CPU, VULKAN = Setup("cpu", "tiled"), Setup("vulkan-portable", "tiled")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--target", default="cpu", help="cpu, cuda-sm90 or cuda-sm80")
+    parser.addoption(
+        "--on", type=Setup.parse, help="test only this TARGET:KERNELS, such as cuda-sm90:tensor-core"
+    )
     parser.addoption("--bundles", type=Path, help="where build_tools/build_cases.py left its bundles")
     parser.addoption("--all-cases", action="store_true", help="every case in every dtype, not a subset")
+    parser.addoption("--require-vulkan", action="store_true", help="fail, and do not skip, without a device")
 
 
-@pytest.fixture(scope="session")
-def target(request):
-    return request.config.getoption("--target")
+def pytest_configure(config):
+    config.addinivalue_line("markers", "each_device: runs on the CPU and on Vulkan, unless --on is given")
 
 
-@pytest.fixture(scope="session")
-def bundle_for(request, target, tmp_path_factory):
+def pytest_generate_tests(metafunc):
+    """A test that takes `dtype` gets each one. To save builds, 16 bits on Vulkan are left to the cases."""
+    if not metafunc.definition.get_closest_marker("each_device"):
+        return
+    chosen = metafunc.config.getoption("--on")
+    setups = [chosen] if chosen else [CPU, VULKAN]
+    if "dtype" not in metafunc.fixturenames:
+        return metafunc.parametrize("setup", setups, ids=str)
+    pairs = [(setup, dtype) for setup in setups for dtype in setup.dtypes(CASES["options"])]
+    metafunc.parametrize(
+        ("setup", "dtype"), [pair for pair in pairs if chosen or pair[0] == CPU or pair[1] == "f32"], ids=str
+    )
+
+
+@pytest.fixture
+def setup(request):
+    return request.config.getoption("--on") or CPU
+
+
+@pytest.fixture
+def needs_vulkan(request):
+    def check():
+        if not any(name.startswith("vulkan") for name in runtime.devices()):
+            required = request.config.getoption("--require-vulkan") or request.config.getoption("--on")
+            (pytest.fail if required else pytest.skip)("no Vulkan device; install mesa-vulkan-drivers")
+
+    return check
+
+
+@pytest.fixture
+def bundle_for(request, setup, needs_vulkan, tmp_path_factory):
     """The folder of a case's bundle. Parallel workers share what any of them has built."""
+    if setup.device == "vulkan":
+        needs_vulkan()
     prebuilt = request.config.getoption("--bundles")
     shared = tmp_path_factory.getbasetemp()
     shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
 
     def find(case, dtype):
-        path = (prebuilt or shared) / target / case.bundle_name(dtype)
+        path = setup.path(prebuilt or shared, case, dtype)
         if prebuilt is None:
-            from build_tools.build_cases import build_case
-
-            with FileLock(shared / f"{path.name}.lock"):
+            with FileLock(shared / f"{path.parent.name}-{path.name}.lock"):
                 if not path.exists():
-                    build_case(case, dtype, target, shared)
+                    with pytest.MonkeyPatch.context() as patch:
+                        # The portable StableHLO takes much of a build, and the tests read only one bundle's.
+                        if (setup, case.entries, dtype) != (CPU, None, "f32"):
+                            patch.setattr("dragon_iree.compiler._build._portable", lambda programs: b"")
+                        build_case(case, dtype, setup, shared)
         return path
 
     return find
 
 
 @pytest.fixture(scope="session")
-def trial_for(bundle_for, target):
+def load():
+    return functools.lru_cache(maxsize=4)(runtime.load)
+
+
+@pytest.fixture
+def trial_for(bundle_for, setup, load):
     """A fresh trial on a case's module."""
-    load = functools.lru_cache(maxsize=4)(lambda path: runtime.load(path, target.partition("-")[0]))
 
     def start(case, dtype, seed=0):
-        module = load(bundle_for(case, dtype))
-        assert module.selection.target == target
+        module = load(bundle_for(case, dtype), setup.device)
+        assert (module.selection.target, module.selection.kernels) == setup
         return Trial(module, case.sizes, dtype, module.manifest.targets[0].chunk, seed)
 
     return start

@@ -1,24 +1,59 @@
-"""The conformance cases, on the compiled modules of `--target`."""
+"""The conformance cases, on compiled modules."""
 
 import pytest
 
+from build_tools.build_cases import Setup
 from dragon_iree.conformance._cases import CASES
+
+CPU, CPU_CODEGEN = Setup("cpu", "tiled"), Setup("cpu", "codegen")
+PORTABLE, DESKTOP = Setup("vulkan-portable", "tiled"), Setup("vulkan-desktop", "tiled")
+VULKAN_CODEGEN = Setup("vulkan-desktop", "codegen")
+SETUPS = CPU, CPU_CODEGEN, PORTABLE, DESKTOP, VULKAN_CODEGEN
+# Building is what takes the time, so the subset is chosen by bundle. The CPU's tiled kernels run every case.
+# Most cases share the bundle with the usual sizes, and those run on every kernel choice of both devices.
+USUAL = [
+    (CPU, "f32"),
+    (CPU, "f16"),
+    (CPU, "bf16"),
+    (CPU_CODEGEN, "bf16"),
+    (PORTABLE, "f32"),
+    (VULKAN_CODEGEN, "f32"),
+]
+ALSO = {
+    "ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")],
+    "wide_grid": [(PORTABLE, "bf16")],
+    "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
+}
+
+
+def runs(case, turn, chosen, everything):
+    """The bundles with other sizes than the usual take the dtypes in turn."""
+    if everything or (chosen and case.entries is None):
+        return [(setup, dtype) for setup in ([chosen] if chosen else SETUPS) for dtype in setup.dtypes(case)]
+    if case.entries is None:
+        return [(setup, dtype) for setup, dtype in USUAL if dtype in case.dtypes]
+    dtypes = (chosen or CPU).dtypes(case)
+    own = [(chosen or CPU, dtypes[turn % len(dtypes)])] if dtypes else []
+    return own if chosen else own + ALSO.get(case.name, [])
 
 
 def pytest_generate_tests(metafunc):
-    """Without --all-cases, the bundles with other sizes than the usual take the dtypes in turn."""
-    turns, pairs = {}, []
-    for case in CASES.values():
-        dtypes = case.dtypes
-        if case.entries is not None and not metafunc.config.getoption("--all-cases"):
-            turn = turns.setdefault(case.sizes, len(turns))
-            dtypes = [dtypes[turn % len(dtypes)]]
-        pairs += [pytest.param(case, dtype, id=f"{case.name}-{dtype}") for dtype in dtypes]
-    metafunc.parametrize(("case", "dtype"), pairs)
+    assert ALSO.keys() <= CASES.keys()
+    chosen, everything = map(metafunc.config.getoption, ("--on", "--all-cases"))
+    turns = {sizes: turn for turn, sizes in enumerate(dict.fromkeys(case.sizes for case in CASES.values()))}
+    found = [
+        (setup, case, dtype)
+        for case in CASES.values()
+        for setup, dtype in runs(case, turns[case.sizes], chosen, everything)
+    ]
+    # The cases of one bundle stay together, so that one worker builds and loads it.
+    found.sort(key=lambda run: (run[0], run[1].bundle_name(run[2])))
+    ids = [f"{setup}-{case.name}-{dtype}" for setup, case, dtype in found]
+    metafunc.parametrize(("setup", "case", "dtype"), found, ids=ids)
 
 
-def test_case(case, dtype, trial_for, target):
-    if case.scope == "gpu" and target == "cpu":
+def test_case(setup, case, dtype, trial_for, request):
+    if case.scope == "gpu" and (setup.device == "cpu" or not request.config.getoption("--on")):
         pytest.skip("needs a GPU with 60 GB of memory")
     trial = trial_for(case, dtype)
     case.run(trial)

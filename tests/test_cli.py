@@ -39,7 +39,7 @@ def test_build_then_inspect_then_bench(tmp_path):
     ]
     built = dragon_iree("build", *options, "-o", tmp_path / "new" / "ops")
     assert built.returncode == 0, built.stderr
-    assert built.stdout.endswith("ops: cpu (codegen)\n")
+    assert built.stdout.endswith("ops: cpu (tiled)\n")
     assert "-> (y: bf16[B,2,T,6])" in dragon_iree("inspect", tmp_path / "new" / "ops").stdout
     (row,) = json.loads(dragon_iree("bench", tmp_path / "new" / "ops", "--json", "--seconds", "0").stdout)[
         "rows"

@@ -11,18 +11,27 @@ import triton
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
+from build_tools.build_cases import Setup
 from dragon_iree import DragonError, compiler
 from dragon_iree import bundle as bundles
-from dragon_iree.compiler import _entries, _kernels, _module
+from dragon_iree.compiler import _entries, _kernels, _module, _targets
 from dragon_iree.conformance._case import GENERAL
+from dragon_iree.conformance._cases import CASES
 from dragon_iree.kernels.cuda.primitives import Primitives
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling
+from dragon_iree.kernels.tiled import tiling as tiled
 from dragon_iree.ops._primitive import Lowering, lowering
 from dragon_iree.runtime._executable import Slot
 
 SIZES = {"heads": 2, "embd": 8, "latent": 16}
 TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
 ELEMENTWISE = {"weigh", "split", "step", "history", "add_parts", "add_terms"}
+
+
+def assemble(ptx, gpu, folder):
+    (folder / "kernel.ptx").write_bytes(ptx)
+    command = [triton.knobs.nvidia.ptxas.path, "-O1", f"-arch={gpu}", "kernel.ptx", "-o", "kernel.cubin"]
+    subprocess.run(command, check=True, cwd=folder)
 
 
 @pytest.mark.parametrize(
@@ -32,12 +41,18 @@ ELEMENTWISE = {"weigh", "split", "step", "history", "add_parts", "add_terms"}
         ({"embd": 2.5}, "embd: got 2.5"),
         ({"latent": 2**21}, "each may be at most"),
         ({"dtype": "int8"}, "dtype: got 'int8'"),
-        ({"target": "cpu,vulkan"}, "target: got 'vulkan', needs some of"),
+        ({"target": "cpu,metal"}, "target: got 'metal', needs some of"),
         ({"target": []}, "target: got none"),
         ({"target": 3}, "target: got 3"),
         ({"entries": "relu"}, "entries: got 'relu'"),
-        ({"target": "cpu", "kernels": "tensor-core"}, "kernels: got 'tensor-core', and cpu has codegen"),
-        ({"target": "cuda", "kernels": "tiled"}, "kernels: got 'tiled'"),
+        (
+            {"target": "cpu", "kernels": "tensor-core"},
+            "kernels: got 'tensor-core', and cpu has tiled, codegen",
+        ),
+        ({"kernels": "fast"}, "kernels: got 'fast', needs one of auto"),
+        ({"target": "vulkan", "kernels": "tensor-core"}, "and vulkan has tiled, codegen in f32"),
+        ({"target": "vulkan", "kernels": "codegen", "dtype": "bf16"}, "and vulkan has tiled in bf16"),
+        ({"target": "vulkan-cooperative"}, "vulkan-cooperative has none in f32"),
     ],
 )
 def test_build_refuses_and_writes_nothing(tmp_path, changes, message):
@@ -46,10 +61,53 @@ def test_build_refuses_and_writes_nothing(tmp_path, changes, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_cuda_without_triton_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+def test_cuda_without_triton_takes_the_tiled_kernels_and_says_so(tmp_path, monkeypatch, caplog):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *rest: None if name == "triton" else find(name, *rest)
+    )
     with pytest.raises(DragonError, match=r"install 'dragon-iree\[cuda\]'"):
-        compiler.build(tmp_path, **SIZES, target="cuda")
+        compiler.build(tmp_path, **SIZES, target="cuda", kernels="tensor-core")
+    built = compiler.build(tmp_path / "out", **TRAIN, dtype="f16", target="cuda-sm80", entries=GENERAL)
+    (target,) = built.manifest.targets
+    assert target.kernels == "tiled"
+    assert "using the slower tiled kernels, as tensor-core ones need Triton" in caplog.text
+    (ptx,) = re.findall(rb"\.version \d[^\0]+", built.content(target.file))
+    assemble(ptx, "sm_89", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype"), [("cpu-avx512", "bf16"), ("cpu-aarch64", "f16"), ("vulkan-cooperative", "f16")]
+)
+def test_targets_that_may_not_run_here_build(tmp_path, target, dtype):
+    entries = "=recurrent_attention", "=relu_lowrank_backward"
+    built = compiler.build(tmp_path / "out", **TRAIN, dtype=dtype, target=target, entries=entries)
+    (module,) = built.manifest.targets
+    assert (module.name, module.dispatches["recurrent_attention"][-3:]) == (
+        target,
+        ["scan", "scores", "read_context"],
+    )
+
+
+def test_a_group_builds_the_targets_that_have_the_dtype():
+    def names(*arguments):
+        return [target.name.removeprefix("vulkan-") for target in _targets.select(["vulkan"], *arguments)]
+
+    assert names("f16") == ["cooperative", "desktop", "portable"]
+    assert names("bf16") == names("f16", "tiled") == ["desktop", "portable"]
+    for target in _targets.TARGETS.values():
+        for kernels, choice in target.kernels.items():
+            assert Setup(target.name, kernels).dtypes(CASES["options"]) == list(choice.dtypes)
+
+
+@pytest.mark.parametrize("table", sorted(tiled.FOLDER.iterdir()), ids=lambda path: path.stem)
+def test_tiles_divide_the_chunk(table):
+    tiling = tiled.Tiling.load(table.stem)
+    for name in ("scores", "scores_backward", "read_context", "read_value", "read_query"):
+        tile = tiling.tile(name)
+        assert tiling.chunk % tile.m == 0
+        assert tile.m % tile.k == 0 or tiling.engine == "cpu"
+    assert tiling.chunk % tiling.tile("scan").k == 0
 
 
 def test_an_op_name_picks_all_of_its_entry_points():
@@ -106,9 +164,7 @@ def test_cuda_modules_build_and_their_ptx_assembles(tmp_path, architecture, dtyp
     gpu = {"sm90": "sm_90a", "sm80": "sm_89"}[architecture]
     for name, ptx in kernels:
         assert (b"mma" in ptx) == (name not in ELEMENTWISE), name
-        (tmp_path / "kernel.ptx").write_bytes(ptx)
-        command = [triton.knobs.nvidia.ptxas.path, "-O1", f"-arch={gpu}", "kernel.ptx", "-o", "kernel.cubin"]
-        subprocess.run(command, check=True, cwd=tmp_path)
+        assemble(ptx, gpu, tmp_path)
 
 
 def test_backward_scratch_at_the_train_shape_is_under_a_gibibyte():

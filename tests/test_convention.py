@@ -7,6 +7,8 @@ import pytest
 from dragon_iree import DragonError, reference
 from dragon_iree.runtime._executable import Slot
 
+pytestmark = pytest.mark.each_device
+
 
 def invoke(module, entry, batch=2, time=5, reshape=None, short=None):
     """`reshape` gives one input other sizes. `short` takes a byte from one result or from scratch."""
@@ -81,5 +83,6 @@ def test_the_module_allocates_nothing_itself(trial):
 
 def test_scratch_grows_in_proportion_to_time(trial):
     for entry in trial.module.manifest.entries:
-        short, long = (trial.module._engine.signature(entry, 1, time).scratch for time in (4096, 40960))
+        size = trial.module._engine._executable.size
+        short, long = (size(entry, "scratch", 1, time) for time in (4096, 40960))
         assert long <= 11 * short

@@ -1,4 +1,4 @@
-"""Seeded random sizes and options, on the compiled modules of `--target`."""
+"""Seeded random sizes and options, on the compiled modules."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from dragon_iree import BlockPattern
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import clear_of_gate
 
-DTYPES = ["f32", "f16", "bf16"]
+pytestmark = pytest.mark.each_device
 batches, seeds = st.integers(0, 3), st.integers(0, 2**32)
 # Short, or within a token of a multiple of 32.
 times = st.integers(0, 40) | st.builds(
@@ -27,7 +27,6 @@ def subsets(*names):
     return st.lists(st.sampled_from(names), min_size=1, unique=True)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @settings(max_examples=30)
 @given(
     batch=batches,
@@ -46,7 +45,6 @@ def test_recurrent_attention(trial_for, dtype, batch, time, streams, decay, abse
     assert trial.misses == []
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
 @settings(max_examples=30)
 @given(
     batch=batches,

@@ -1,9 +1,10 @@
-"""Device arrays, storage, plans, the profile and refusals, on the compiled modules of `--target`."""
+"""Device arrays, storage, plans, the profile and refusals, on the compiled modules."""
 
 import copy
 import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from dragon_iree import DragonError, reference, runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import forward_only
 from dragon_iree.runtime import _device
+
+pytestmark = pytest.mark.each_device
 
 
 def total(module, field):
@@ -22,8 +25,7 @@ def placed(module, inputs):
     return {name: module.to_device(array, array.dtype) for name, array in inputs.items()}
 
 
-@pytest.mark.parametrize(("dtype", "name"), [("f32", "float32"), ("f16", "float16"), ("bf16", "bfloat16")])
-def test_result_types(trial_for, dtype, name):
+def test_result_types(trial_for, dtype):
     trial = trial_for(CASES["options"], dtype)
     module, recurrent, lowrank = trial.module, trial.recurrent_inputs(), trial.lowrank_inputs()
     forward = (
@@ -35,16 +37,16 @@ def test_result_types(trial_for, dtype, name):
         *module.recurrent_attention_backward(**recurrent),
         *module.relu_lowrank_backward(**lowrank),
     )
-    f32 = "float32"
+    own, f32 = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}[dtype], "float32"
     assert [np.asarray(each).dtype.name for each in results] == [
-        name,
+        own,
         f32,
-        name,
-        name,
-        name,
+        own,
+        own,
+        own,
         f32,
         f32,
-        name,
+        own,
         f32,
         f32,
     ]
@@ -62,7 +64,7 @@ def test_results_stay_on_the_device_until_they_are_read(trial):
     assert module.profile()["recurrent_attention_from_zero"].bytes_from_device == context.nbytes
 
 
-def test_profile_counts_and_resets(trial, target):
+def test_profile_counts_and_resets(trial, setup):
     module, inputs = trial.module, forward_only(trial.recurrent_inputs())
     module.reset_profile()
     for _ in range(3):
@@ -71,8 +73,8 @@ def test_profile_counts_and_resets(trial, target):
     assert (name, usage.calls) == ("recurrent_attention", 3)
     assert usage.bytes_to_device == 3 * sum(array.nbytes for array in inputs.values())
     assert usage.seconds > 0
-    assert usage.kernels == ("codegen" if target == "cpu" else "tensor-core")
-    assert ("read_context" in usage.dispatches) == (target != "cpu")
+    assert usage.kernels == setup.kernels
+    assert ("read_context" in usage.dispatches) == (setup.kernels != "codegen")
     module.reset_profile()
     assert module.profile() == {}
     assert usage.calls == 3
@@ -126,8 +128,8 @@ def test_a_plan_refuses_other_sizes(trial):
             trial.module.plan(*sizes)
 
 
-def test_idle_storage_is_reused_and_bounded(bundle, trial):
-    module, inputs = runtime.load(bundle), trial.lowrank_inputs(time=400)
+def test_idle_storage_is_reused_and_bounded(bundle, trial, setup):
+    module, inputs = runtime.load(bundle, setup.device), trial.lowrank_inputs(time=400)
     for time in [*range(1, 400), 399, 399]:
         module.reset_profile()
         module.relu_lowrank(inputs["x"][:, :, :time], inputs["weight"])
@@ -136,11 +138,11 @@ def test_idle_storage_is_reused_and_bounded(bundle, trial):
     assert sum(size * count for size, count in module._pool._counts.items()) < 2.1 * largest_call
 
 
-def test_a_full_device_is_a_refusal_and_the_module_goes_on(bundle, trial, monkeypatch):
+def test_a_full_device_is_a_refusal_and_the_module_goes_on(bundle, trial, setup, monkeypatch):
     def full(self, size):
         raise MemoryError
 
-    module, inputs = runtime.load(bundle), trial.lowrank_inputs()
+    module, inputs = runtime.load(bundle, setup.device), trial.lowrank_inputs()
     with monkeypatch.context() as patch:
         patch.setattr(_device.Device, "allocate", full)
         with pytest.raises(DragonError, match="has no room for"):
@@ -158,7 +160,8 @@ def test_copies_through_the_staging_buffer(trial, monkeypatch):
 
 
 def test_results_feed_another_module_of_another_dtype(trial_for):
-    narrow, wide = (trial_for(CASES["options"], dtype) for dtype in ("bf16", "f32"))
+    projection = replace(CASES["options"], name="projection", entries=("=relu_lowrank",))
+    narrow, wide = trial_for(projection, "f16"), trial_for(CASES["options"], "f32")
     inputs = narrow.lowrank_inputs()
     query = narrow.module.relu_lowrank(inputs["x"], inputs["weight"])
     context, _ = wide.module.recurrent_attention(query, inputs["x"])

@@ -4,19 +4,28 @@ from dataclasses import replace
 
 import pytest
 
-from dragon_iree import DragonError, _cpu, _cuda, bundle
+from dragon_iree import DragonError, _cpu, _cuda, _vulkan, bundle
 from dragon_iree.compiler import _targets
 from dragon_iree.runtime._selection import select
 
 H100 = _cuda.Card("H100", (9, 0), (13, 0))
 RTX_4090, RTX_5090, T4 = (H100._replace(capability=capability) for capability in ((8, 9), (12, 0), (7, 5)))
+DESKTOP = _vulkan.Adapter("RTX", "discrete", (1, 4), 1024, 49152, 2**20, 2**32 - 1, 32, (16,))
+PHONE = _vulkan.Adapter("Mali", "integrated", (1, 3), 512, 32768, 35, 2**28, 16)
+SOFTWARE = PHONE._replace(name="llvmpipe", kind="software")
 NOTHING = bundle.File("", "")
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(monkeypatch):
+    monkeypatch.setattr(_cuda, "cards", lambda: [])
+    monkeypatch.setattr(_vulkan, "adapters", lambda: [])
 
 
 def manifest(*names):
     targets = [
-        bundle.Target(spec.name, spec.device, spec.needs, spec.kernels[0], 0, False, {}, NOTHING)
-        for spec in _targets.select(names)
+        bundle.Target(spec.name, spec.device, spec.needs, next(iter(spec.kernels)), 0, False, {}, NOTHING)
+        for spec in _targets.select(names, "f16")
     ]
     return bundle.Manifest(1, 1, 1, "f32", "", (), tuple(targets), NOTHING)
 
@@ -24,7 +33,7 @@ def manifest(*names):
 @pytest.mark.parametrize(
     ("cards", "asked", "chosen", "other", "reason"),
     [
-        ([H100], "auto", ("cuda-sm90", "cuda:0"), "cpu", "cuda-sm90 is faster"),
+        ([H100], "auto", ("cuda-sm90", "cuda:0"), "cpu", "cuda-sm90 on cuda:0 is faster"),
         ([H100], "cpu", ("cpu", "cpu"), "cuda-sm90", "device cpu was asked for"),
         ([RTX_4090], "cuda", ("cuda-sm80", "cuda:0"), "cuda-sm90", "capability 9.0, and cuda:0 has 8.9"),
         ([RTX_5090], "auto", ("cuda-sm80", "cuda:0"), "cuda-sm90", "capability 9.0, and cuda:0 has 12.0"),
@@ -36,7 +45,7 @@ def manifest(*names):
             "driver for CUDA 12.8",
         ),
         ([T4], "auto", ("cpu", "cpu"), "cuda-sm80", "capability 8.0 or later"),
-        ([T4, H100], "cuda", ("cuda-sm90", "cuda:1"), "cuda-sm80", "cuda-sm90 is faster"),
+        ([T4, H100], "cuda", ("cuda-sm90", "cuda:1"), "cuda-sm80", "cuda-sm90 on cuda:1 is faster"),
         ([H100, RTX_4090], "cuda:1", ("cuda-sm80", "cuda:1"), "cuda-sm90", "cuda:1 has 8.9"),
         ([], "auto", ("cpu", "cpu"), "cuda-sm90", "no cuda device or driver"),
     ],
@@ -86,3 +95,45 @@ def test_a_module_for_another_cpu_is_refused(monkeypatch, needs, message):
 def test_the_default_targets_are_those_that_run_here(monkeypatch, cards, targets):
     monkeypatch.setattr(_cuda, "cards", lambda: cards)
     assert _targets.runnable() == targets
+
+
+@pytest.mark.parametrize(
+    ("cards", "adapters", "asked", "chosen", "reason"),
+    [
+        ([H100], [DESKTOP], "auto", ("cuda-sm90", "cuda:0"), "cuda-sm90 on cuda:0 is faster"),
+        ([T4], [SOFTWARE, PHONE, DESKTOP], "auto", ("vulkan-cooperative", "vulkan:2"), ""),
+        ([], [DESKTOP._replace(subgroup=64)], "auto", ("vulkan-desktop", "vulkan:0"), "subgroups of 32"),
+        ([], [DESKTOP._replace(matrix_sides=(8,))], "auto", ("vulkan-desktop", "vulkan:0"), "no 16 x 16 f16"),
+        ([], [DESKTOP._replace(buffers=4)], "auto", ("vulkan-portable", "vulkan:0"), "16 storage buffers"),
+        ([], [DESKTOP._replace(version=(1, 2))], "auto", ("cpu", "cpu"), "IREE needs Vulkan 1.3"),
+        ([], [PHONE], "auto", ("vulkan-portable", "vulkan:0"), "49152 bytes of shared memory"),
+        ([], [SOFTWARE], "auto", ("cpu", "cpu"), "shared memory"),
+        ([], [SOFTWARE], "vulkan", ("vulkan-portable", "vulkan:0"), "shared memory"),
+    ],
+)
+def test_vulkan_comes_between_cuda_and_the_cpu(monkeypatch, cards, adapters, asked, chosen, reason):
+    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+    monkeypatch.setattr(_vulkan, "adapters", lambda: adapters)
+    _, selection = select(manifest("cuda", "vulkan", "cpu"), asked)
+    assert (selection.target, selection.device) == chosen
+    assert reason in selection.passed_over.get("vulkan-cooperative", "")
+
+
+@pytest.mark.parametrize(("adapter", "targets"), [(SOFTWARE, ["cpu"]), (PHONE, ["vulkan", "cpu"])])
+def test_only_a_real_gpu_makes_vulkan_a_default_target(monkeypatch, adapter, targets):
+    monkeypatch.setattr(_vulkan, "adapters", lambda: [adapter])
+    assert _targets.runnable() == targets
+
+
+@pytest.mark.parametrize(
+    ("architecture", "level", "chosen"),
+    [
+        ("x86_64", "avx512", "cpu-avx512"),
+        ("x86_64", "avx2", "cpu-avx2"),
+        ("aarch64", "baseline", "cpu-aarch64"),
+    ],
+)
+def test_a_cpu_takes_the_widest_module_that_it_runs(monkeypatch, architecture, level, chosen):
+    monkeypatch.setattr(_cpu, "architecture", lambda: architecture)
+    monkeypatch.setattr(_cpu, "features", lambda: frozenset(_cpu.LEVELS[level]))
+    assert select(manifest("cpu-avx2", "cpu-aarch64", "cpu-avx512"), "auto")[1].target == chosen

@@ -3,8 +3,11 @@
 import os
 import threading
 
+import numpy as np
 import pytest
 
+from dragon_iree import DragonError, runtime
+from dragon_iree.conformance._trial import forward_only
 from dragon_iree.runtime import _affinity, _timeline
 from dragon_iree.runtime._device import Device
 
@@ -68,3 +71,25 @@ def test_pinning_can_be_switched_off(monkeypatch):
     _, follower = _affinity.create(threading.Thread(target=done.wait).start)
     done.set()
     assert follower is None
+
+
+@pytest.mark.parametrize(("threads", "workers"), [(1, 0), (3, 3)])
+def test_the_thread_count_sets_the_workers_and_not_the_result(bundle, trial, threads, workers):
+    def count():
+        return sum(
+            (task / "comm").read_text().startswith("iree-worker") for task in _affinity.TASKS.iterdir()
+        )
+
+    inputs, before = forward_only(trial.recurrent_inputs(time=300)), count()
+    module = runtime.load(bundle, "cpu", threads=threads)
+    for result, usual in zip(
+        module.recurrent_attention(**inputs), trial.module.recurrent_attention(**inputs), strict=True
+    ):
+        np.testing.assert_array_equal(result, usual)
+    assert count() - before == workers
+
+
+@pytest.mark.parametrize("threads", [0, 1.5, 64])
+def test_a_bad_thread_count_is_refused(bundle, threads):
+    with pytest.raises(DragonError, match=f"threads: got {threads}"):
+        runtime.load(bundle, threads=threads)

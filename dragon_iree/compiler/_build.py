@@ -15,6 +15,7 @@ from dragon_iree.ops._primitive import XLA_CHUNK, Lowering
 # Kernels index within a tile, and count tiles, in 32 bits.
 MOST_WIDTH = 2**20
 MOST_WEIGHTS = 2**31 - 1
+KERNELS = ("auto", "tensor-core", "tiled", "codegen")
 
 
 def _names(argument: str, names: str | Iterable[str]) -> list[str]:
@@ -40,8 +41,8 @@ def build(
 
     Args:
         dtype: "f32", "f16" or "bf16".
-        target: some of "cpu", "cuda", "cuda-sm90" and "cuda-sm80". By default, what this machine runs.
-        kernels: "auto", "tensor-core" or "codegen". A named choice that a target lacks is refused.
+        target: some of "cpu", "vulkan" and "cuda", or names like "cpu-avx2". By default, what runs here.
+        kernels: "auto", "tensor-core", "tiled" or "codegen". One that a target lacks is refused.
         entries: the ops to build, such as "relu_lowrank,recurrent_attention". By default, all four.
         progress: called with the name of each stage as it starts.
     """
@@ -58,11 +59,20 @@ def build(
     programs = _entries.select(
         heads, embd, latent, dtype, None if entries is None else _names("entries", entries)
     )
-    specs = _targets.select(_targets.runnable() if target is None else _names("target", target))
+    if kernels not in KERNELS:
+        raise DragonError(f"kernels: got {kernels!r}, needs one of {', '.join(KERNELS)}")
+    specs = _targets.select(
+        _targets.runnable() if target is None else _names("target", target), dtype, kernels
+    )
     chosen = [_kernels.choose(kernels, spec, dtype, embd) for spec in specs]
     return write_bundle(
         output, (heads, embd, latent, dtype), programs, zip(specs, chosen, strict=True), progress
     )
+
+
+def _portable(programs: list[_entries.Program]) -> bytes:
+    plain = Lowering(XLA_CHUNK)
+    return portable({program.entry.name: stablehlo(program, plain) for program in programs}).encode()
 
 
 def write_bundle(
@@ -96,8 +106,8 @@ def write_bundle(
         )
 
     progress("exporting the portable StableHLO")
-    name, plain = "stablehlo.mlir", Lowering(XLA_CHUNK)
-    files[name] = portable({program.entry.name: stablehlo(program, plain) for program in programs}).encode()
+    name = "stablehlo.mlir"
+    files[name] = _portable(programs)
     manifest = bundle.Manifest(
         heads=heads,
         embd=embd,

@@ -4,6 +4,8 @@ Each entry point gets a `<name>_scratch_size(B, T)`, and checks its scratch agai
 the size while it plans memory, in `<name>_transients_size`. But it never checks the caller's scratch, and
 that function wants the inputs themselves, which a caller who allocates ahead does not have.
 
+`<name>_binding_size(B, T)` is the most bytes that one kernel binds as one buffer. Vulkan limits that.
+
 What IREE compiles takes two fences and does not wait. It becomes `<name>_async`, and `<name>` waits for it.
 """
 
@@ -14,15 +16,9 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith
 
 from dragon_iree.bundle import Entry
+from dragon_iree.compiler._bindings import add_size_function, bind_whole_words
+from dragon_iree.compiler._ir import constant, create
 from dragon_iree.compiler._templates import render
-
-
-def _create(name: str, results: list[ir.Type], *operands: ir.Value, **attributes: ir.Attribute) -> Any:
-    return ir.Operation.create(name, results, list(operands), attributes)
-
-
-def _index(value: int) -> ir.Value:
-    return arith.constant(ir.IndexType.get(), value)
 
 
 def _take_sizes(function: Any, entry: Entry, name: str) -> None:
@@ -32,7 +28,7 @@ def _take_sizes(function: Any, entry: Entry, name: str) -> None:
     with ir.InsertionPoint.at_block_begin(block):
         # The size arithmetic may divide by B or T.
         sizes = {
-            letter: arith.maxui(block.add_argument(index, ir.Location.unknown()), _index(1))
+            letter: arith.maxui(block.add_argument(index, ir.Location.unknown()), constant(1))
             for letter in "BT"
         }
         for op in [op for op in block.operations if op.operation.name == "hal.buffer_view.dim"]:
@@ -55,21 +51,21 @@ def _check(function: Any, entry: Entry, name: str) -> None:
 
     def size(letter: str) -> ir.Value:
         if letter not in entry.inputs[0].shape:
-            return _index(1)
+            return constant(1)
         axis = ir.IntegerAttr.get(index, entry.inputs[0].shape.index(letter))
-        return _create("hal.buffer_view.dim", [index], block.arguments[0], index=axis).result
+        return create("hal.buffer_view.dim", [index], block.arguments[0], index=axis).result
 
     with ir.InsertionPoint.at_block_begin(block):
-        needed = _create(
+        needed = create(
             "util.call", [index], size("B"), size("T"), callee=ir.FlatSymbolRefAttr.get(name)
         ).result
         scratch = block.arguments[len(entry.inputs) + len(entry.results)]
-        given = _create("hal.buffer.length", [index], scratch).result
+        given = create("hal.buffer.length", [index], scratch).result
         enough = arith.cmpi(arith.CmpIPredicate.uge, given, needed)
-        _create("cf.assert", [], enough, msg=ir.StringAttr.get(f"scratch: smaller than {name} asks"))
+        create("cf.assert", [], enough, msg=ir.StringAttr.get(f"scratch: smaller than {name} asks"))
 
 
-def complete(stream: bytes, entries: Sequence[Entry]) -> bytes:
+def complete(stream: bytes, entries: Sequence[Entry], *, whole_words: bool) -> bytes:
     """`stream` is the module after IREE's stream phase."""
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(stream)
@@ -81,7 +77,10 @@ def complete(stream: bytes, entries: Sequence[Entry]) -> bytes:
                 _take_sizes(symbols[f"{entry.name}_transients_size"], entry, name)
                 _check(function, entry, name)
             else:
-                module.body.append(ir.Operation.parse(render("no_scratch", name=name)))
+                module.body.append(ir.Operation.parse(render("size", name=name)))
+            if whole_words:
+                bind_whole_words(function)
+            add_size_function(function, entry, module)
             function.attributes["sym_name"] = ir.StringAttr.get(f"{entry.name}_async")
             function.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never")
             # The call in it can be verified only beside its callee, so the template declares one.

@@ -2,7 +2,8 @@
 
 import hashlib
 import importlib.util
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -11,8 +12,14 @@ from dragon_iree._dtypes import F32
 from dragon_iree._errors import DragonError
 from dragon_iree.compiler._export import Calls
 from dragon_iree.compiler._targets import TargetSpec
-from dragon_iree.kernels.cuda.tiling import Tiling, next_power_of_two
+from dragon_iree.compiler._tiled import Renderer
+from dragon_iree.kernels.arrays import next_power_of_two
+from dragon_iree.kernels.cuda.tiling import Tiling
+from dragon_iree.kernels.tiled import primitives as tiled_primitives
+from dragon_iree.kernels.tiled import tiling as tiled_tiling
 from dragon_iree.ops._primitive import Lowering
+
+INSTALL = "install 'dragon-iree[cuda]'"
 
 
 @dataclass(frozen=True)
@@ -23,13 +30,17 @@ class KernelSet:
     in_place: bool
     # The files that the dispatches embed, by name. Tracing fills it.
     objects: dict[str, str] = field(default_factory=dict)
+    # The kernels that are MLIR. Tracing fills it too.
+    executables: list[str] = field(default_factory=list)
+    # Whether each buffer is bound up to a multiple of four bytes.
+    whole_words: bool = False
 
 
 class _Structured:
-    """The two definitions that `codegen` hands to IREE as structured ops. Their templates say why."""
+    """The two definitions that IREE cannot lower as they are. Their templates say why."""
 
-    def __init__(self, calls: Calls) -> None:
-        self._calls = calls
+    def __init__(self, calls: Calls, tiled: tiled_primitives.Primitives) -> None:
+        self._calls, self.carry = calls, tiled.carry
 
     def contract(self, equation: str, left: Any, right: Any) -> Any:
         operands, _, kept = equation.partition("->")
@@ -46,22 +57,16 @@ class _Structured:
             summed=len(loops) - len(kept),
         )["y"]
 
-    def carry(self, factors: Any, updates: Any, start: Any, *, reverse: bool) -> tuple[Any, ...]:
-        tensors = {"factors": factors, "updates": updates, "start": start}
-        results = {"states": updates, "last": start}
-        return tuple(
-            self._calls.call("carry", tensors, {"count": updates.shape[2]}, results, reverse=reverse).values()
-        )
-
 
 def plain_chunk(embd: int) -> int:
     """With a chunk of about D tokens, the scores cost as much as the states."""
     return min(max(next_power_of_two(embd), 32), 256)
 
 
-def codegen(embd: int) -> KernelSet:
-    calls = Calls()
-    return KernelSet("codegen", Lowering(plain_chunk(embd), _Structured(calls)), calls, in_place=False)
+def codegen(embd: int, tiling: tiled_tiling.Tiling) -> KernelSet:
+    tiled = in_mlir("codegen", tiling)
+    lowering = Lowering(plain_chunk(embd), _Structured(tiled.calls, tiled.lowering.kernels))
+    return replace(tiled, lowering=lowering, in_place=False)
 
 
 def tensor_core(architecture: str, tiling: Tiling) -> KernelSet:
@@ -77,20 +82,37 @@ def tensor_core(architecture: str, tiling: Tiling) -> KernelSet:
         file = f"{kernel.name}.{hashlib.sha256(kernel.ptx.encode()).hexdigest()[:12]}.ptx"
         objects[file] = kernel.ptx
         sizes = {"programs": launch.programs, **launch.scalars}
-        return calls.call("cuda_dispatch", launch.inputs, sizes, launch.results, kernel=kernel, file=file)
+        return calls.call(
+            "cuda_dispatch", launch.inputs, sizes, launch.results, kernel=kernel.name, code=kernel, file=file
+        )
 
     return KernelSet("tensor-core", Lowering(tiling.chunk, Primitives(tiling, emit)), calls, True, objects)
 
 
-def choose(choice: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
-    name = target.kernels[0] if choice == "auto" else choice
-    if name not in target.kernels:
-        raise DragonError(f"kernels: got {choice!r}, and {target.name} has {', '.join(target.kernels)}")
-    if name == "codegen":
-        return codegen(embd)
-    if importlib.util.find_spec("triton") is None:
-        raise DragonError(
-            f"{target.name}: its kernels need Triton; install 'dragon-iree[cuda]', or build with --target cpu"
-        )
-    architecture = target.name.removeprefix("cuda-")
-    return tensor_core(architecture, Tiling.load(architecture, dtype))
+def in_mlir(name: str, tiling: tiled_tiling.Tiling) -> KernelSet:
+    calls = Calls()
+    renderer = Renderer(tiling, calls)
+    lowering = Lowering(tiling.chunk, tiled_primitives.Primitives(tiling, renderer.emit))
+    return KernelSet(
+        name, lowering, calls, True, executables=renderer.executables, whole_words=tiling.engine != "cpu"
+    )
+
+
+def choose(asked: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
+    """`asked` is "auto" or a choice that the target has in this dtype."""
+    for name, choice in target.kernels.items():
+        if asked not in ("auto", name) or dtype not in choice.dtypes:
+            continue
+        if choice.written_in == "iree":
+            return codegen(embd, tiled_tiling.Tiling.load(choice.tiles))
+        if choice.written_in == "mlir":
+            return in_mlir(name, tiled_tiling.Tiling.load(choice.tiles))
+        if importlib.util.find_spec("triton") is not None:
+            return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype))
+        if asked == "auto":
+            logging.getLogger("dragon_iree").warning(
+                "%s: using the slower tiled kernels, as %s ones need Triton; %s", target.name, name, INSTALL
+            )
+    raise DragonError(
+        f"{target.name}: its {asked} kernels need Triton; {INSTALL}, or build with --kernels tiled"
+    )

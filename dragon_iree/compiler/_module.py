@@ -20,10 +20,8 @@ def splice(programs: Sequence[Program], kernels: KernelSet, heads: int) -> tuple
     splicer, dispatches = Splicer(kernels.calls.made), {}
     for program in programs:
         calls = splicer.add(program.entry, stablehlo(program, kernels.lowering), heads)
-        dispatches[program.entry.name] = [
-            call.values["kernel"].name for call in calls if "kernel" in call.values
-        ]
-    return splicer.module(), dispatches
+        dispatches[program.entry.name] = [call.values["kernel"] for call in calls if "kernel" in call.values]
+    return splicer.module(kernels.executables), dispatches
 
 
 def compile_module(mlir: str, programs: Sequence[Program], kernels: KernelSet, target: TargetSpec) -> bytes:
@@ -34,8 +32,10 @@ def compile_module(mlir: str, programs: Sequence[Program], kernels: KernelSet, t
         try:
             first_half = [*flags, "--iree-execution-model=async-external", "--compile-to=stream"]
             stream = tools.compile_str(mlir, input_type="stablehlo", extra_args=first_half)
-            whole = _convention.complete(stream, [program.entry for program in programs])
-            return tools.compile_str(whole, extra_args=[*flags, "--compile-from=stream"])
+            whole = _convention.complete(
+                stream, [program.entry for program in programs], whole_words=kernels.whole_words
+            )
+            return target.mend(tools.compile_str(whole, extra_args=[*flags, "--compile-from=stream"]))
         except tools.CompilerToolError as error:
             lines = str(error).splitlines()
             cause = next((line for line in lines if "error:" in line), lines[0])

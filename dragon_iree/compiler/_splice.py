@@ -55,8 +55,8 @@ class Splicer:
         # The name of each template function that exists, by its text under no name.
         self._names: dict[str, str] = {}
 
-    def module(self) -> str:
-        return render("module", functions=self._functions)
+    def module(self, executables: Sequence[str]) -> str:
+        return render("module", functions=[*executables, *self._functions])
 
     def add(self, entry: Entry, stablehlo: str, heads: int) -> list[Call]:
         """Adds an entry point, and returns the marked calls that it makes."""

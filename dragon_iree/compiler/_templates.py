@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from dragon_iree.compiler import _integers
+
 
 @dataclass(frozen=True)
 class TensorType:
@@ -38,7 +40,9 @@ def _environment() -> jinja2.Environment:
     package = Path(__file__).parents[1]
     # A wheel carries the templates inside the package; a checkout has them beside it.
     folder = package / "_mlir" if (package / "_mlir").is_dir() else package.parent / "mlir"
-    return jinja2.Environment(loader=jinja2.FileSystemLoader(folder), undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(folder), undefined=jinja2.StrictUndefined)
+    environment.globals["integer_steps"] = _integers.steps
+    return environment
 
 
 def render(template: str, /, **values: Any) -> str:

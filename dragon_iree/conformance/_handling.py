@@ -155,6 +155,8 @@ def large_index(trial: Trial) -> None:
         return {label: np.asarray(result) for label, result in results.items()}
 
     x = trial.rounded(trial.normal(batch, 1, time, embd))
+    if module.selection.device.startswith("vulkan"):
+        return trial.refuses(functools.partial(chain, x), "take a tensor of", "the limit on vulkan")
     together = chain(x)
     for row in (0, batch - 1):
         for label, solo in chain(x[row : row + 1]).items():

@@ -57,7 +57,10 @@ def _pairs(x: jax.Array, y: jax.Array, chunk: int) -> jax.Array:
 
 
 def _terms(summands: jax.Array) -> jax.Array:
-    return summands.sum(tuple(axis for axis in range(summands.ndim) if axis != 1))[:, None]
+    """The sum for each head, an axis at a time. lavapipe would cut one long loop short."""
+    while summands.ndim > 2:
+        summands = summands.sum(-1)
+    return summands.sum(0)[:, None]
 
 
 @primitive
@@ -127,7 +130,7 @@ def scan(
     states, last = carry(power(decay, lengths, chunk), updates, start, reverse=reverse)
     terms = None
     if probe is not None:
-        terms = _terms(power_slope(decay, lengths, chunk) * (states * probe[0]).sum((3, 4)))
+        terms = _terms(power_slope(decay, lengths, chunk) * (states * probe[0]).sum(4).sum(3))
     return states.astype(query.dtype), last if final else None, terms
 
 

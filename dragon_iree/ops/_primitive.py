@@ -40,6 +40,20 @@ def primitive(plain: Callable[P, R]) -> Callable[P, R]:
     return traced
 
 
+def as_one(function: Callable[P, R], static: int) -> Callable[P, R]:
+    """`function` as one XLA computation, unless kernels stand in for its primitives.
+
+    Outside `jit`, JAX would compile each of its many small ops by itself, for each new shape.
+    """
+    whole = jax.jit(function, static_argnums=static)
+
+    @functools.wraps(function)
+    def either(*args: P.args, **kwargs: P.kwargs) -> R:
+        return (function if lowering.value and lowering.value.kernels else whole)(*args, **kwargs)
+
+    return either
+
+
 def chunk_size(time: Any) -> int:
     if lowering.value is not None:
         return lowering.value.chunk

@@ -21,7 +21,7 @@ from jax.custom_derivatives import SymbolicZero
 from dragon_iree import _shapes
 from dragon_iree.ops import _attention
 from dragon_iree.ops._arguments import floating
-from dragon_iree.ops._primitive import chunk_size, wide
+from dragon_iree.ops._primitive import as_one, chunk_size, wide
 
 INPUTS = ("query", "value", "rho", "decay")
 
@@ -127,7 +127,8 @@ def backward(
     return gradients
 
 
-_recurrent_attention = jax.custom_vjp(forward, nondiff_argnums=(4,))
+_recurrent_attention = jax.custom_vjp(as_one(forward, static=4), nondiff_argnums=(4,))
+_backward = as_one(backward, static=6)
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["inputs"], meta_fields=["needs"])
@@ -151,7 +152,7 @@ def _vjp_backward(final_state: bool, residuals: _Residuals, grads: tuple[Any, An
         grad_context = jnp.zeros(grad_context.shape, grad_context.dtype)
     if isinstance(grad_rho, SymbolicZero):
         grad_rho = None
-    gradients = backward(query, value, grad_context, rho, decay, grad_rho, residuals.needs)
+    gradients = _backward(query, value, grad_context, rho, decay, grad_rho, residuals.needs)
     return tuple(gradients.get(name) for name in INPUTS)
 
 

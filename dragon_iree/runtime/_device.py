@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 import iree.runtime as rt
 import numpy as np
 
-from dragon_iree import _cuda
 from dragon_iree._errors import DragonError
-from dragon_iree.runtime import _affinity
+from dragon_iree.runtime import _backends, _pages
 from dragon_iree.runtime._timeline import FAILURES, Timeline
 
 STAGING_BYTES = 16 << 20
@@ -23,14 +22,6 @@ HOST_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
 
 def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
-
-
-@functools.cache
-def _driver(kind: str) -> Any:
-    if kind == "cuda":
-        # CUDA's stream-ordered pool hands its memory back after every call, which is slow.
-        rt.flags.parse_flags("--cuda_async_allocations=false")
-    return rt.get_driver({"cpu": "local-task"}.get(kind, kind))
 
 
 def _bytes_of(buffer: Any) -> np.ndarray:
@@ -44,33 +35,25 @@ def _bytes_of(buffer: Any) -> np.ndarray:
 class Device:
     """All work on it is done under `lock`, and has finished when the lock is released."""
 
-    _open: ClassVar["weakref.WeakValueDictionary[str, Device]"] = weakref.WeakValueDictionary()
+    _open: ClassVar["weakref.WeakValueDictionary[Any, Device]"] = weakref.WeakValueDictionary()
     _opening = threading.Lock()
 
     @classmethod
-    def open(cls, name: str) -> "Device":
+    def open(cls, name: str, threads: int | None = None) -> "Device":
         """Modules on one device share it, so that the results of one can feed another."""
         with cls._opening:
-            device = cls._open[name] = cls._open.get(name) or cls(name)
+            device = cls._open[name, threads] = cls._open.get((name, threads)) or cls(name, threads)
             return device
 
-    def __init__(self, name: str) -> None:
-        kind, _, index = name.partition(":")
+    def __init__(self, name: str, threads: int | None) -> None:
         self.name, self.lock = name, threading.RLock()
         try:
-            make = functools.partial(
-                _driver(kind).create_device, _driver(kind).query_available_devices()[int(index or 0)]
-            )
-            self.hal, follower = _affinity.create(make) if kind == "cuda" else (make(), None)
+            self.backend = _backends.start(name, threads)
         except FAILURES as error:
             raise DragonError(f"device {name}: IREE cannot open it: {first_line(error)}") from error
-        self._allocator, self._host_visible = self.hal.allocator, kind == "cpu"
-        self.timeline = Timeline(self.hal, polls=kind != "cpu", follower=follower)
-
-    def enter(self) -> None:
-        """Lets the calling thread allocate and load modules."""
-        if self.name != "cpu":
-            _cuda.make_current(int(self.name.partition(":")[2]))
+        self.hal, self.enter = self.backend.hal, self.backend.enter
+        self._allocator, self._host_visible = self.hal.allocator, self.backend.host_visible
+        self.timeline = Timeline(self.hal, polls=self.backend.polls, follower=self.backend.follower)
 
     def allocate(self, size: int) -> Any:
         """Raises MemoryError where the device has no room."""
@@ -78,9 +61,12 @@ class Device:
         # On CUDA a mappable device buffer would be managed memory, which is slow.
         usage = MAPPABLE if self._host_visible else USAGE
         try:
-            return self._allocator.allocate_buffer(int(rt.MemoryType.DEVICE_LOCAL), usage, size)
+            buffer = self._allocator.allocate_buffer(int(rt.MemoryType.DEVICE_LOCAL), usage, size)
         except RuntimeError as error:
             raise MemoryError(first_line(error)) from error
+        if self._host_visible:
+            _pages.prefer_huge(_bytes_of(buffer).ctypes.data, size)
+        return buffer
 
     @functools.cached_property
     def _staging(self) -> tuple[Any, np.ndarray]:

@@ -15,6 +15,7 @@ from dragon_iree.runtime._storage import Pool
 
 TRANSFERS = "to_device"
 MOST_REMEMBERED = 1024
+SPLIT = "split the batch, or split the tokens and carry rho"
 
 
 class Engine:
@@ -29,11 +30,29 @@ class Engine:
         self._signatures: dict[Any, Signature] = {}
 
     def signature(self, entry: Entry, batch: int, time: int) -> Signature:
+        """Refuses sizes past a limit of the modules or of the device."""
+        backend, name = self.device.backend, self.device.name
         if batch * self.manifest.heads * time > MOST_ROWS:
             raise DragonError(
-                f"B * H * T: got {batch} * {self.manifest.heads} * {time}, and the limit is {MOST_ROWS}; "
-                "split the batch, or split the tokens and carry rho"
+                f"B * H * T: got {batch} * {self.manifest.heads} * {time}, "
+                f"and the limit is {MOST_ROWS}; {SPLIT}"
             )
+        axes = {"B": batch, "T": time, "D": self.manifest.embd, "N": self.manifest.latent}
+        if self.usage[entry.name].kernels == "codegen":
+            # It sums the projection's gradients over all tokens in one loop.
+            axes["B * T"] = batch * time
+        for letter, size in axes.items():
+            if backend.longest_axis and size > backend.longest_axis:
+                raise DragonError(
+                    f"{letter}: got {size}, and the limit on {name} is {backend.longest_axis}; use the CPU"
+                )
+        if backend.binding_bytes:
+            largest = self._executable.size(entry, "binding", batch, time)
+            if largest > backend.binding_bytes:
+                raise DragonError(
+                    f"{entry.name}: B={batch} and T={time} take a tensor of {largest:,} bytes, "
+                    f"and the limit on {name} is {backend.binding_bytes:,}; {SPLIT}"
+                )
         return self._executable.signature(entry, batch, time)
 
     def _choose(

@@ -63,12 +63,16 @@ class Executable:
             tuple(Slot.of(tensor, batch, time) for tensor in tensors)
             for tensors in (entry.inputs, entry.results)
         )
+        function = self._module.lookup_function(f"{entry.name}_async")
+        return Signature(entry.name, function, inputs, results, self.size(entry, "scratch", batch, time))
+
+    def size(self, entry: Entry, what: str, batch: int, time: int) -> int:
+        """The bytes of the entry point's "scratch", or of its largest "binding"."""
         sizes, answer = rt.VmVariantList(2), rt.VmVariantList(1)
         sizes.push_int(batch)
         sizes.push_int(time)
-        self._context.invoke(self._module.lookup_function(f"{entry.name}_scratch_size"), sizes, answer)
-        function = self._module.lookup_function(f"{entry.name}_async")
-        return Signature(entry.name, function, inputs, results, answer.get_variant(0))
+        self._context.invoke(self._module.lookup_function(f"{entry.name}_{what}_size"), sizes, answer)
+        return answer.get_variant(0)
 
     def invoke(self, signature: Signature, references: list[Any]) -> None:
         """Returns when the device has finished."""

@@ -3,7 +3,9 @@ import os
 from dataclasses import replace
 
 from dragon_iree import bundle
+from dragon_iree._errors import DragonError
 from dragon_iree._shapes import whole_number
+from dragon_iree.runtime._backends import MOST_THREADS
 from dragon_iree.runtime._calls import Calls
 from dragon_iree.runtime._device import Device
 from dragon_iree.runtime._engine import Engine
@@ -20,17 +22,17 @@ class Plan(Calls):
 
     def __init__(self, engine: Engine, batch: int, time: int) -> None:
         super().__init__(engine, Pool(engine.device, keeps_all=True), (batch, time))
-        entries = engine.manifest.entries
+        # The history is too large to hold in reserve, and may be past a limit that the rest is within.
+        entries = [entry for entry in engine.manifest.entries if entry.results[0].name != "history"]
         with engine.device.lock:
             signatures = [engine.signature(entry, batch, time) for entry in entries]
-            self.scratch_bytes = max(signature.scratch for signature in signatures)
+            self.scratch_bytes = max((signature.scratch for signature in signatures), default=0)
             self._pool.scratch(self.scratch_bytes)
-            # Room for the results of each op at once. The history is too large to hold in reserve.
+            # Room for the results of each op at once.
             results = {
                 (entry.op, slot.name, slot.size)
                 for entry, signature in zip(entries, signatures, strict=True)
                 for slot in signature.results
-                if slot.name != "history"
             }
             for storage in [self._pool.take(size) for _, _, size in results]:
                 storage.home.append(storage)
@@ -66,13 +68,17 @@ class Module(Calls):
         return f"Module({sizes}, {self.manifest.dtype}, {self.selection.target} on {self.selection.device})"
 
 
-def load(path: str | os.PathLike[str], device: str = "auto") -> Module:
-    """Loads the bundle's best module for `device`: "auto", "cpu", "cuda" or "cuda:<index>".
+def load(path: str | os.PathLike[str], device: str = "auto", *, threads: int | None = None) -> Module:
+    """Loads the bundle's best module for `device`: "auto", "cpu", "cuda", "vulkan", or one like "cuda:1".
 
+    `threads` is how many cores a CPU module uses, by default all of them. A GPU ignores it.
     The module's `selection` says what was chosen, and why the others were passed over.
     """
+    if threads is not None and (threads := whole_number("threads", threads, least=1)) > MOST_THREADS:
+        raise DragonError(f"threads: got {threads}, and the limit is {MOST_THREADS}")
     opened = bundle.read(path)
     target, selection = select(opened.manifest, device)
     logging.getLogger("dragon_iree").info("%s: %s", opened.path, selection)
     vmfb = opened.content(target.file)
-    return Module(Engine(opened.manifest, target, vmfb, Device.open(selection.device)), selection)
+    chosen = Device.open(selection.device, threads if target.device == "cpu" else None)
+    return Module(Engine(opened.manifest, target, vmfb, chosen), selection)

@@ -1,11 +1,16 @@
 """Picks a device and a module for it, and records why each of the others was passed over."""
 
-import platform
 from dataclasses import dataclass
 
-from dragon_iree import _cpu, _cuda
+from dragon_iree import _cpu, _cuda, _vulkan
 from dragon_iree._errors import DragonError
 from dragon_iree.bundle import Manifest, Target
+
+VULKAN_LIMITS = {
+    "invocations": "invocations in a workgroup",
+    "shared_bytes": "bytes of shared memory",
+    "buffers": "storage buffers in a shader",
+}
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,18 @@ def devices() -> dict[str, str]:
         f"cuda:{index}": f"{card.name}, compute capability {_version(card.capability)}"
         for index, card in enumerate(_cuda.cards())
     }
-    return {**cards, "cpu": _cpu.level() if _cpu.level() != "generic" else platform.machine()}
+    adapters = {f"vulkan:{index}": adapter for index, adapter in enumerate(_vulkan.adapters())}
+
+    def vulkan(*kinds: str) -> dict[str, str]:
+        return {
+            name: f"{adapter.name}, {adapter.kind}"
+            for kind in kinds
+            for name, adapter in adapters.items()
+            if adapter.kind == kind
+        }
+
+    cpu = {"cpu": f"{_cpu.architecture()}, {_cpu.level()}"}
+    return cards | vulkan("discrete", "integrated", "virtual", "other") | cpu | vulkan("software")
 
 
 def _version(parts: tuple[int, ...]) -> str:
@@ -57,7 +73,32 @@ def _cuda_lacks(target: Target, device: str) -> str | None:
     return None
 
 
-LACKS = {"cpu": _cpu_lacks, "cuda": _cuda_lacks}
+def _adapter(device: str) -> _vulkan.Adapter:
+    return _vulkan.adapters()[int(device.partition(":")[2])]
+
+
+def _vulkan_lacks(target: Target, device: str) -> str | None:
+    adapter = _adapter(device)
+    if adapter.version < (1, 3):
+        return f"IREE needs Vulkan 1.3, and {device} has {_version(adapter.version)}"
+    for limit, what in VULKAN_LIMITS.items():
+        if getattr(adapter, limit) < target.needs[limit]:
+            return f"it needs {target.needs[limit]} {what}, and {device} has {getattr(adapter, limit)}"
+    if matrices := target.needs.get("cooperative"):
+        side, subgroup = matrices["side"], matrices["subgroup"]
+        if side not in adapter.matrix_sides:
+            return f"{device} reports no {side} x {side} f16 cooperative matrices"
+        if adapter.subgroup != subgroup:
+            return f"it needs subgroups of {subgroup}, and {device} has {adapter.subgroup}"
+    return None
+
+
+LACKS = {"cpu": _cpu_lacks, "cuda": _cuda_lacks, "vulkan": _vulkan_lacks}
+
+
+def _is_second_best(target: Target, device: str) -> bool:
+    """Large tiles run on most Vulkan devices, and suit only some."""
+    return "prefers" in target.needs and _adapter(device).kind != target.needs["prefers"]
 
 
 def _kind(device: str) -> str:
@@ -91,9 +132,11 @@ def select(manifest: Manifest, request: str) -> tuple[Target, Selection]:
             f"build with --target {_kind(allowed[0])} on this machine"
         )
 
-    device, chosen = min(fitting, key=lambda pair: allowed.index(pair[0]))
+    device, chosen = min(
+        fitting, key=lambda pair: (allowed.index(pair[0]), _is_second_best(pair[1], pair[0]))
+    )
     passed_over = {
-        target.name: reasons.get(target.name, f"{chosen.name} is faster")
+        target.name: reasons.get(target.name, f"{chosen.name} on {device} is faster")
         for target in manifest.targets
         if target is not chosen
     }

@@ -19,20 +19,32 @@ GRAIN = 256
 
 
 class Storage:
-    """A device buffer. Whoever holds it appends it to `home` when done."""
+    """A device buffer. Whoever holds it appends it to `home` when done.
 
-    __slots__ = ("_view", "_viewed_as", "buffer", "home", "ref", "size")
+    A reference to a buffer does not keep its device alive, and freeing it afterwards crashes on Vulkan. At
+    exit Python clears attributes in any order, but it frees a tuple from the end. So the device leads each.
+    """
 
-    def __init__(self, buffer: Any, size: int, home: list["Storage"]) -> None:
-        self.buffer, self.ref, self.size, self.home = buffer, buffer.ref, size, home
-        self._viewed_as: Any = None
+    __slots__ = ("_held", "_view", "home", "size")
+
+    def __init__(self, hal: Any, buffer: Any, size: int, home: list["Storage"]) -> None:
+        self._held, self.size, self.home = (hal, buffer, buffer.ref), size, home
+        self._view: tuple[Any, Any, Any] = hal, None, None
+
+    @property
+    def buffer(self) -> Any:
+        return self._held[1]
+
+    @property
+    def ref(self) -> Any:
+        return self._held[2]
 
     def view(self, shape: tuple[int, ...], dtype: np.dtype) -> Any:
         """A reference to the buffer as a tensor, for an entry point's argument."""
-        if self._viewed_as != (shape, dtype):
-            self._view = rt.HalBufferView(self.buffer, shape, ELEMENT_TYPES[dtype]).ref
-            self._viewed_as = shape, dtype
-        return self._view
+        if self._view[1] != (shape, dtype):
+            hal, buffer, _ = self._held
+            self._view = hal, (shape, dtype), rt.HalBufferView(buffer, shape, ELEMENT_TYPES[dtype]).ref
+        return self._view[2]
 
 
 class Pool:
@@ -66,12 +78,12 @@ class Pool:
         self._counts[size] = self._counts.get(size, 0) + 1
         # The sizes that were allocated longest ago come first, and are dropped first.
         home = self._free[size] = self._free.pop(size, [])
-        return Storage(buffer, size, home)
+        return Storage(self.device.hal, buffer, size, home)
 
     def scratch(self, size: int) -> Storage:
         if self._scratch is None or self._scratch.size < size:
             self._scratch, size = None, max(size, GRAIN)
-            self._scratch = Storage(self._allocate(size), size, [])
+            self._scratch = Storage(self.device.hal, self._allocate(size), size, [])
         return self._scratch
 
     def _shrink(self, most_idle: int) -> None:

@@ -20,19 +20,20 @@ class Timeline:
     """With `polls`, a caller stays awake while it waits. That suits a device that needs no CPU core."""
 
     def __init__(self, hal: Any, *, polls: bool, follower: Follower | None = None) -> None:
-        self._hal, self._polls, self._follower = hal, polls, follower
-        self._done, self._goal = hal.create_semaphore(0), 0
+        self._polls, self._follower, self._goal = polls, follower, 0
+        # In one tuple, so that the device outlives the semaphore. `Storage` says why.
+        self._held = hal, hal.create_semaphore(0)
 
     def fence(self) -> Any:
         """What the work of the next `run` must signal."""
         self._goal += 1
-        return rt.HalFence.create_at(self._done, self._goal)
+        return rt.HalFence.create_at(self._held[1], self._goal)
 
     def run(self, submit: Callable[..., None], *arguments: Any) -> None:
         """`submit` is one of IREE's own functions, so an interrupt can come only after it has queued."""
         if self._follower:
             self._follower.follow()
-        done, goal = self._done, self._goal
+        (hal, done), goal = self._held, self._goal
         deadline = time.perf_counter() + POLL_SECONDS
         try:
             submit(*arguments)
@@ -43,7 +44,7 @@ class Timeline:
             done.wait(goal)
         except FAILURES:
             # A semaphore that has failed stays failed.
-            self._done = self._hal.create_semaphore(0)
+            self._held = hal, hal.create_semaphore(0)
             raise
         except BaseException:
             # The caller is about to release storage that the device still writes.

@@ -2,21 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from dragon_iree.kernels.arrays import Array, Result, Size
 from dragon_iree.kernels.cuda.tiling import Tile
-
-# An int, or a symbolic size while an entry point is traced.
-Size = Any
-# Anything with a shape and a dtype.
-Array = Any
-
-
-class Result(NamedTuple):
-    """An array that the kernel writes."""
-
-    shape: tuple[Size, ...]
-    dtype: Any
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_iree._dtypes import DTYPES, F32
+from dragon_iree.kernels.arrays import Array, Result, Size, next_power_of_two
+from dragon_iree.kernels.arrays import tiles_over as _count
 from dragon_iree.kernels.cuda.bodies import planes, powers, projection, read_out, scores, step, sums, sweep
-from dragon_iree.kernels.cuda.launch import Array, Emit, Launch, Result, Size
-from dragon_iree.kernels.cuda.tiling import Tile, Tiling, next_power_of_two
+from dragon_iree.kernels.cuda.launch import Emit, Launch
+from dragon_iree.kernels.cuda.tiling import Tile, Tiling
 
 # For kernels that only move memory, and have nothing to tune.
 PLAIN = Tile(32, 128, 1, stages=1)
 STREAMED_STEP = 64
 PLANE = DTYPES["bf16"]
-
-
-def _count(size: Size, tile: Size) -> Size:
-    return (size + tile - 1) // tile
 
 
 def _triangle(time: Size, chunk: int, tile: Tile) -> Size:

@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dragon_iree.kernels.arrays import next_power_of_two
+
 FOLDER = Path(__file__).parent / "tiles"
 # Tensor cores take no smaller tile.
 SMALLEST = 16
@@ -57,7 +59,3 @@ class Tiling:
 def width_class(dtype: str) -> str:
     """f16 and bf16 cost the same, and share their tiles."""
     return "32-bit" if dtype == "f32" else "16-bit"
-
-
-def next_power_of_two(size: int) -> int:
-    return 1 << (size - 1).bit_length()

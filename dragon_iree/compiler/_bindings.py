@@ -1,0 +1,67 @@
+"""The ranges of buffers that an entry point's dispatches bind, after IREE's stream phase."""
+
+from typing import Any
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith
+
+from dragon_iree.bundle import Entry
+from dragon_iree.compiler._ir import constant, create
+from dragon_iree.compiler._templates import render
+
+
+def _lengths(function: Any) -> list[tuple[Any, int]]:
+    """Each dispatch, with the place among its operands of each binding's length."""
+    found: list[tuple[Any, int]] = []
+
+    def visit(op: Any) -> ir.WalkResult:
+        if op.name == "stream.cmd.dispatch":
+            *_, count = op.attributes["operandSegmentSizes"]
+            found.extend((op, place) for place in range(len(op.operands) - count, len(op.operands)))
+        return ir.WalkResult.ADVANCE
+
+    function.operation.walk(visit)
+    return found
+
+
+def add_size_function(function: Any, entry: Entry, module: ir.Module) -> None:
+    """Adds `<name>_binding_size(B, T)`, which repeats the arithmetic for each length and takes the most."""
+    index, copies = ir.IndexType.get(), {}
+    added = ir.Operation.parse(render("size", name=f"{entry.name}_binding_size"))
+    module.body.append(added)
+    block = added.regions[0].blocks[0]
+    *_, end = block.operations
+
+    def copy(value: ir.Value) -> ir.Value:
+        if value not in copies:
+            op = value.owner.operation
+            if op.name == "hal.buffer_view.dim":
+                size = entry.inputs[ir.BlockArgument(op.operands[0]).arg_number].shape[
+                    op.attributes["index"].value
+                ]
+                copies[value] = arith.maxui(block.arguments["BT".index(str(size))], constant(1))
+            elif op.name == "hal.buffer.length":
+                callee = ir.FlatSymbolRefAttr.get(f"{entry.name}_scratch_size")
+                copies[value] = create("util.call", [index], *block.arguments, callee=callee).result
+            else:
+                operands, twin = [copy(operand) for operand in op.operands], op.clone()
+                for place, operand in enumerate(operands):
+                    twin.operands[place] = operand
+                copies.update(zip(op.results, twin.results, strict=True))
+        return copies[value]
+
+    with ir.InsertionPoint(end):
+        for dispatch, place in _lengths(function):
+            end.operands[0] = arith.maxui(end.operands[0], copy(dispatch.operands[place]))
+
+
+def bind_whole_words(function: Any) -> None:
+    """GPU kernels read 32-bit words, and Vulkan drops the last one if it is bound only in part."""
+    for dispatch, place in _lengths(function):
+        execute = dispatch
+        while execute.name != "stream.cmd.execute":
+            execute = execute.parent
+        with ir.InsertionPoint(execute):
+            dispatch.operands[place] = create(
+                "util.align", [ir.IndexType.get()], dispatch.operands[place], constant(4)
+            ).result

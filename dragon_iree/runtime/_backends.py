@@ -1,0 +1,71 @@
+"""Starts each kind of IREE device, and says how it differs from the others."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import iree.runtime as rt
+
+from dragon_iree import _cuda, _vulkan
+from dragon_iree.runtime import _affinity
+
+MOST_THREADS = 63
+# lavapipe ends a shader's loops, with no error, after 65,535 rounds in all. Within this size ours take fewer.
+SOFTWARE_AXIS = 30000
+
+
+@dataclass(frozen=True)
+class Backend:
+    hal: Any
+    host_visible: bool = False
+    # Whether a caller stays awake while it waits.
+    polls: bool = False
+    follower: _affinity.Follower | None = None
+    # Lets the calling thread allocate and load modules.
+    enter: Callable[[], None] = lambda: None
+    # The most bytes in one tensor, and the most that B, T, D or N may be.
+    binding_bytes: int | None = None
+    longest_axis: int | None = None
+
+
+def _create(driver: Any, index: int) -> Any:
+    return driver.create_device(driver.query_available_devices()[index])
+
+
+def _cpu(index: int, threads: int | None) -> Backend:
+    if threads is None and hasattr(os, "sched_getaffinity"):
+        # IREE takes every physical core, even those that this process was told to stay off.
+        allowed = len(os.sched_getaffinity(0))
+        threads = min(allowed, MOST_THREADS) if allowed != os.cpu_count() else None
+    # A driver reads its flags when it is made.
+    rt.flags.parse_flags(f"--task_topology_group_count={threads or 0}")
+    try:
+        driver = rt._binding.create_hal_driver("local-sync" if threads == 1 else "local-task")
+    finally:
+        rt.flags.parse_flags("--task_topology_group_count=0")
+    return Backend(_create(driver, index), host_visible=True)
+
+
+def _cuda_card(index: int, threads: int | None) -> Backend:
+    # CUDA's stream-ordered pool hands its memory back after every call, which is slow.
+    rt.flags.parse_flags("--cuda_async_allocations=false")
+    hal, follower = _affinity.create(functools.partial(_create, rt.get_driver("cuda"), index))
+    return Backend(hal, polls=True, follower=follower, enter=functools.partial(_cuda.make_current, index))
+
+
+def _vulkan_adapter(index: int, threads: int | None) -> Backend:
+    adapter = _vulkan.adapters()[index]
+    software = adapter.kind == "software"
+    return Backend(
+        _create(rt.get_driver("vulkan"), index),
+        polls=not software,
+        binding_bytes=adapter.binding_bytes,
+        longest_axis=SOFTWARE_AXIS if software else None,
+    )
+
+
+def start(name: str, threads: int | None) -> Backend:
+    kind, _, index = name.partition(":")
+    return {"cpu": _cpu, "cuda": _cuda_card, "vulkan": _vulkan_adapter}[kind](int(index or 0), threads)

@@ -1,0 +1,205 @@
+{#- Products in f32 on one CPU core.
+
+    The tile of sums lies on the stack. For each step of K both factors are copied beside it, as f32, and the
+    right one in panels of `across` vectors. The innermost loop keeps `rows` x `across` vectors in registers.
+    Nothing is carried in SSA values, so the group of sums is one placeholder. -#}
+{% from "tiled/syntax.mlir" import let, named, repeated, carried, declared, transpose -%}
+{% from "tiled/interface.mlir" import V with context -%}
+{% from "tiled/engines/cpu_tensors.mlir" import tensor as cpu_tensor with context -%}
+{% set tensor = cpu_tensor -%}
+{% set threads, count, Sum = 1, 1, "i1" -%}
+{% set panel, block = tile.across * lanes, tile.rows * tile.across -%}
+{% set tall = (tile.m + tile.rows - 1) // tile.rows * tile.rows -%}
+{#- A spare vector in each row keeps the left factor's rows out of each other's cache sets. -#}
+{% set left_size = [tall * (tile.k + lanes), tile.k * (tile.m + lanes)] | max -%}
+{% set right_start = tall * tile.n -%}
+{% set left_start = right_start + tile.k * tile.n -%}
+{% set Shared = "memref<%dxf32>" % (left_start + left_size) -%}
+
+{% macro workgroup(threads) %}{% endmacro %}
+
+{% macro allocate() %}%shared = memref.alloca() alignment = 64 : {{ Shared }}{% endmacro %}
+
+{#- The caller's block runs for each value of %<name> from 0 up to `end`. -#}
+{% set loops = namespace(count=0) -%}
+{% macro _for(name, end, step=1) -%}
+  {% set loops.count = loops.count + 1 -%}
+  {% set own = name ~ loops.count -%}
+  {% call let() %}
+    {{ own }}_from = 0
+    {{ own }}_to = {{ end }}
+    {{ own }}_step = {{ step }}
+  {% endcall %}
+  scf.for %{{ name }} = %{{ own }}_from to %{{ own }}_to step %{{ own }}_step {
+    {{ caller() }}
+  }
+{%- endmacro %}
+
+{% macro _put(value, slot) -%}
+  {% call let() %} {{ value | replace(".", "_") }}_slot = {{ slot }} {% endcall %}
+  vector.store %{{ value }}, %shared[%{{ value | replace(".", "_") }}_slot] : {{ Shared }}, {{ V }}
+{%- endmacro %}
+
+{% macro _get(value, slot) -%}
+  {% call let() %} {{ value | replace(".", "_") }}_slot = {{ slot }} {% endcall %}
+  %{{ value }} = vector.load %shared[%{{ value | replace(".", "_") }}_slot] : {{ Shared }}, {{ V }}
+{%- endmacro %}
+
+{% macro _read(value, source, matrix, row, column) -%}
+  {%- set name = value | replace(".", "_") %}
+  {% call let() %}
+    {{ name }}_row = {{ row }}
+    {{ name }}_column = {{ column }}
+  {% endcall %}
+  %{{ value }} = func.call @{{ source }}(%{{ matrix }}, %{{ name }}_row, %{{ name }}_column) : (index, index, index) -> {{ V }}
+{%- endmacro %}
+
+{% macro each_item(count) -%}
+  {% set body = caller() -%}
+  {% call _for("turn", "min(%s - tile * %d, %d)" % (count, items, items)) %}
+    {% call let() %} item = tile * {{ items }} + turn {% endcall %}
+    {{ body }}
+  {% endcall %}
+{%- endmacro %}
+
+{% macro functions() -%}
+func.func private @clear(%shared: {{ Shared }}, %height: index) -> (i1) {
+  %zeros = arith.constant dense<0.0> : {{ V }}
+  {% call _for("at", "cdiv(height, %d) * %d" % (tile.rows, tile.rows * tile.n), lanes) %}{{ _put("zeros", "at") }}{% endcall %}
+  %placeholder = arith.constant false
+  return %placeholder : i1
+}
+
+func.func private @add_up(%shared: {{ Shared }}, %own: {{ V }}) -> {{ V }} {
+  %sum = vector.reduction <add>, %own : {{ V }} into f32
+  %total = vector.broadcast %sum : f32 to {{ V }}
+  return %total : {{ V }}
+}
+{%- endmacro %}
+
+{#- Copies `count` rows of `size` from a factor. `slot` says where the vector at a `row` and `column` goes. -#}
+{% macro _copy(source, side, origin, count, size, slot) -%}
+  {% call _for("row", count) %}
+    {%- for column in range(0, size, lanes) %}
+    {{ _read("x%d" % column, source, side ~ "_matrix", origin[0] ~ " + row", origin[1] ~ " + %d" % column) }}
+    {{ _put("x%d" % column, slot(column)) }}
+    {%- endfor %}
+  {% endcall %}
+{%- endmacro %}
+
+{% macro product(name, left, right, left_turned, right_turned) -%}
+{% set row_pitch, k_pitch = (1, tile.m + lanes) if left_turned else (tile.k + lanes, 1) -%}
+{% set Block = repeated(V, block) -%}
+{% set left_origin = ("left_k + done", "left_i") if left_turned else ("left_i", "left_k + done") -%}
+{% set right_origin = ("right_i", "right_k + done") if right_turned else ("right_k + done", "right_i") -%}
+{% macro left_slot(column) %}{{ left_start + column }} + row * {{ row_pitch * k_pitch }}{% endmacro -%}
+{% macro right_slot(column) %}{{ right_start + column // panel * panel * tile.k + column % panel }} + row * {{ panel }}{% endmacro -%}
+
+{#- Register block number %turn asks for its share of the cache lines that the next step will copy. -#}
+{% macro ask_ahead(source, side, origin, size, k_is_column) -%}
+  {%- set per_row, rows = [(tile.k if k_is_column else size) // 16, 1] | max, size if k_is_column else tile.k %}
+  {%- set blocks = tall // tile.rows * (tile.n // panel) %}
+  {%- set share = (rows * per_row + blocks - 1) // blocks %}
+  {%- for each in range(share) %}
+  {% call let() %}
+    {{ side }}_line{{ each }} = min(turn * {{ share }} + {{ each }}, {{ rows * per_row - 1 }})
+    {{ side }}_row{{ each }} = {{ origin[0] }} + {{ side }}_line{{ each }} // {{ per_row }} + {{ 0 if k_is_column else tile.k }}
+    {{ side }}_column{{ each }} = {{ origin[1] }} + {{ side }}_line{{ each }} % {{ per_row }} * 16 + {{ tile.k if k_is_column else 0 }}
+  {% endcall %}
+  func.call @{{ source }}.prefetch(%{{ side }}_matrix, %{{ side }}_row{{ each }}, %{{ side }}_column{{ each }}) : (index, index, index) -> ()
+  {%- endfor %}
+{%- endmacro -%}
+
+func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %left: index, %right: index, {{ declared("sum", V, block) }}) -> ({{ Block }}) {
+  {%- for column in range(tile.across) %}
+  {{ _get("right%d" % column, "right + %d" % (column * lanes)) }}
+  {%- endfor %}
+  {%- for row in range(tile.rows) %}
+  {% call let() %} left_slot{{ row }} = left + {{ row * row_pitch }} {% endcall %}
+  %element{{ row }} = memref.load %shared[%left_slot{{ row }}] : {{ Shared }}
+  %left{{ row }} = vector.broadcast %element{{ row }} : f32 to {{ V }}
+  {%- for column in range(tile.across) %}{% set each = row * tile.across + column %}
+  %new.{{ each }} = vector.fma %left{{ row }}, %right{{ column }}, %sum.{{ each }} : {{ V }}
+  {%- endfor %}
+  {%- endfor %}
+  return {{ named("new", block, ".") }} : {{ Block }}
+}
+
+func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_matrix: index, %left_i: index, %left_k: index,
+    %right_matrix: index, %right_k: index, %right_i: index, %depth: index, %height: index, %width: index) -> (i1) {
+  // Whole register blocks are computed. What they hold past the tile's height or width is never read.
+  {% call let() %}
+    tall = cdiv(height, {{ tile.rows }}) * {{ tile.rows }}
+    wide = cdiv(width, {{ panel }}) * {{ panel }}
+  {% endcall %}
+  {% call _for("done", "depth", tile.k) %}
+    {% call let() %} deep = min(cdiv(depth - done, {{ tile.unroll }}) * {{ tile.unroll }}, {{ tile.k }}) {% endcall %}
+    {{ _copy(left, "left", left_origin, *(("deep", tall) if left_turned else ("tall", tile.k)), slot=left_slot) }}
+    {%- if right_turned %}
+    {% call _for("i", "wide", lanes) %}{% call _for("k", "deep", lanes) %}
+      {%- for row in range(lanes) %}
+      {{ _read("x.%d" % row, right, "right_matrix", "right_i + i + %d" % row, "right_k + done + k") }}
+      {%- endfor %}
+      {{ transpose("turned", "x", lanes, V) }}
+      {% call let() %} first = {{ right_start }} + i // {{ panel }} * {{ panel * tile.k }} + i % {{ panel }} + k * {{ panel }} {% endcall %}
+      {%- for row in range(lanes) %}{{ _put("turned.%d" % row, "first + %d" % (row * panel)) }}{% endfor %}
+    {% endcall %}{% endcall %}
+    {%- else %}
+    {{ _copy(right, "right", right_origin, "deep", tile.n, right_slot) }}
+    {%- endif %}
+
+    {% call _for("r", "tall", tile.rows) %}{% call _for("c", "wide", panel) %}
+      {% call let() %}
+        turn = r // {{ tile.rows }} * {{ tile.n // panel }} + c // {{ panel }}
+        zero = 0
+        unroll = {{ tile.unroll }}
+      {% endcall %}
+      {%- if tile.prefetches %}
+      {{ ask_ahead(left, "left", left_origin, tile.m, not left_turned) }}
+      {{ ask_ahead(right, "right", right_origin, tile.n, right_turned) }}
+      {%- endif %}
+      {%- for each in range(block) %}
+      {{ _get("before.%d" % each, "r * %d + c + %d" % (tile.n, each // tile.across * tile.n + each % tile.across * lanes)) }}
+      {%- endfor %}
+      {{ named("after", block, ".") }} = scf.for %k = %zero to %deep step %unroll iter_args({{ carried("sum0", "before", block) }}) -> ({{ Block }}) {
+        {%- for each in range(tile.unroll) %}
+        {% call let() %}
+          left{{ each }} = {{ left_start }} + r * {{ row_pitch }} + (k + {{ each }}) * {{ k_pitch }}
+          right{{ each }} = {{ right_start }} + c * {{ tile.k }} + (k + {{ each }}) * {{ panel }}
+        {% endcall %}
+        {{ named("sum%d" % (each + 1), block, ".") }} = func.call @{{ name }}.rank_one(%shared, %left{{ each }}, %right{{ each }}, {{ named("sum%d" % each, block, ".") }})
+          : ({{ Shared }}, index, index, {{ Block }}) -> ({{ Block }})
+        {%- endfor %}
+        scf.yield {{ named("sum%d" % tile.unroll, block, ".") }} : {{ Block }}
+      }
+      {%- for each in range(block) %}
+      vector.store %after.{{ each }}, %shared[%before_{{ each }}_slot] : {{ Shared }}, {{ V }}
+      {%- endfor %}
+    {% endcall %}{% endcall %}
+  {% endcall %}
+  return %placeholder : i1
+}
+{%- endmacro %}
+
+{% macro each(name, changes) -%}
+func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %at: index, %height: index, %width: index) -> (i1, {{ V }}) {
+  {% call let() %}
+    zero = 0
+    one = 1
+    lanes = {{ lanes }}
+  {% endcall %}
+  %zeros = arith.constant dense<0.0> : {{ V }}
+  %total = scf.for %r = %zero to %height step %one iter_args(%above = %zeros) -> {{ V }} {
+    %row = scf.for %c = %zero to %width step %lanes iter_args(%before = %zeros) -> {{ V }} {
+      {{ _get("sum", "r * %d + c" % tile.n) }}
+      %new, %term = func.call @{{ name }}.hook(%at, %r, %c, %sum) : (index, index, index, {{ V }}) -> ({{ V }}, {{ V }})
+      {{ _put("new", "sum_slot") if changes }}
+      %after = arith.addf %before, %term : {{ V }}
+      scf.yield %after : {{ V }}
+    }
+    %below = arith.addf %above, %row : {{ V }}
+    scf.yield %below : {{ V }}
+  }
+  return %placeholder, %total : i1, {{ V }}
+}
+{%- endmacro %}

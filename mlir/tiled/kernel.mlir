@@ -1,0 +1,193 @@
+{#- What every kernel is written with. A kernel names its tensors, its products and the hooks that run over a
+    tile of sums. The engine decides how a workgroup holds that tile and multiplies into it.
+
+    A tensor is a stack of matrices. Reads past a matrix's edge give zeros, and writes there are dropped.
+    V is a vector of consecutive columns, in f32 whatever the tensor holds.
+    The kernel's `place` is formulas of %tile and its sizes, which hold in its body and in all its hooks. -#}
+{% from "tiled/syntax.mlir" import let, arguments, named, repeated, carried -%}
+{% from "tiled/interface.mlir" import V, Layout, sizes with context -%}
+{% import "tiled/engines/" ~ engine_name ~ ".mlir" as engine with context -%}
+{% set vector, threads = V, engine.threads -%}
+{% set Sums = repeated(engine.Sum, engine.count) -%}
+
+{% macro executable() -%}
+hal.executable.source private @{{ symbol }} {
+  hal.executable.export public @{{ symbol }} ordinal(0) layout({{ Layout }})
+      count(%device: !hal.device, %programs: index) -> (index, index, index) {
+    // Vulkan guarantees only 65,535 workgroups along an axis.
+    {% call let() %}
+      x = min(programs, {{ grid_width }})
+      y = cdiv(programs, {{ grid_width }})
+      z = 1
+    {% endcall %}
+    hal.return %x, %y, %z : index, index, index
+  }
+  builtin.module {
+{% include "tiled/numbers.mlir" %}
+{{ caller() }}
+  }
+}
+{%- endmacro %}
+
+{#- Declares a tensor, if the launch has it. `rows` may be a formula of the sizes. -#}
+{% macro tensor(name, rows, columns) -%}
+{% if name in tensors %}{{ engine.tensor(name, rows, columns) }}{% endif %}
+{%- endmacro %}
+
+{% macro load(result, name, matrix, row, column) -%}
+  {{ arguments(result, [matrix, row, column]) }}
+  %{{ result }} = func.call @{{ name }}({{ named(result, 3) }}) : (index, index, index) -> {{ V }}
+{%- endmacro %}
+
+{#- One element, in every lane. -#}
+{% macro load_one(result, name, matrix, row, column) -%}
+  {{ arguments(result, [matrix, row, column]) }}
+  %{{ result }}_one = func.call @{{ name }}.one({{ named(result, 3) }}) : (index, index, index) -> f32
+  %{{ result }} = vector.broadcast %{{ result }}_one : f32 to {{ V }}
+{%- endmacro %}
+
+{#- A vector of elements from anywhere. In the formulas, `offset` is the lane. -#}
+{% macro gather(result, name, matrix, row, column) -%}
+  {%- for lane in range(lanes) %}
+  %{{ result }}.{{ lane }} = scf.execute_region -> f32 {
+    {% call let() %} offset = {{ lane }} {% endcall %}
+    {{ arguments("at", [matrix, row, column]) }}
+    %element = func.call @{{ name }}.one({{ named("at", 3) }}) : (index, index, index) -> f32
+    scf.yield %element : f32
+  }
+  {%- endfor %}
+  %{{ result }} = vector.from_elements {{ named(result, lanes, ".") }} : {{ V }}
+{%- endmacro %}
+
+{% macro store(name, matrix, row, column, value) -%}
+  {{ arguments(name ~ "_at", [matrix, row, column]) }}
+  func.call @{{ name }}.store({{ named(name ~ "_at", 3) }}, %{{ value }}) : (index, index, index, {{ V }}) -> ()
+{%- endmacro %}
+
+{% macro _entry(threads) -%}
+func.func @{{ symbol }}() attributes {translation_info = #iree_codegen.translation_info<
+    pipeline = #iree_codegen.no_pipeline{{ engine.workgroup(threads) }}>} {
+  {{ sizes() }}
+  %zeros = arith.constant dense<0.0> : {{ V }}
+  {{ caller() }}
+  return
+}
+{%- endmacro %}
+
+{#- A kernel with no product. The caller's block runs for each %line below %lines, and for each %column of a
+    row of `columns` where a vector starts. -#}
+{% macro each_vector(columns) -%}
+{% set across = (columns + lanes - 1) // lanes -%}
+{% set body = caller() -%}
+{% call _entry(items) %}
+  {% call engine.each_item("lines * %d" % across) %}
+    {% call let() %}
+      line = item // {{ across }}
+      column = item % {{ across }} * {{ lanes }}
+    {% endcall %}
+    {{ body }}
+  {% endcall %}
+{% endcall %}
+{%- endmacro %}
+
+{#- A kernel in which each workgroup has one tile. Its place sets %height and %width: how much of it counts. -#}
+{% macro each_tile() -%}
+{% set body = caller() -%}
+{{ engine.functions() }}
+{% call _entry(engine.threads) %}
+  {{ engine.allocate() }}
+  {% call let() %}{{ place }}{% endcall %}
+  {% call let() %} exists = tile < programs and height > 0 {% endcall %}
+  scf.if %exists {
+    {{ body }}
+  }
+{% endcall %}
+{%- endmacro %}
+
+{% macro sums(name) %}{{ named(name, engine.count, ".") }}{% endmacro %}
+
+{% macro clear(result) -%}
+  {{ sums(result) }} = func.call @clear(%shared, %height) : ({{ engine.Shared }}, index) -> ({{ Sums }})
+{%- endmacro %}
+
+{#- Declares the product of two tensors. One that is `turned` is stored as the transpose of its factor. -#}
+{% macro product(name, left, right, left_turned=false, right_turned=false) -%}
+{{ engine.product(name, left, right, left_turned, right_turned) }}
+{%- endmacro %}
+
+{#- result = before + left right, over `depth`. `left` is its factor's (matrix, first row, first column), and
+    so is `right`. A `depth` that is not a multiple of the tile's must end at an edge of both tensors. -#}
+{% macro multiply(result, before, name, left, right, depth) -%}
+  {{ arguments(result, left + right + (depth,)) }}
+  {{ sums(result) }} = func.call @{{ name }}(%shared, {{ sums(before) }}, {{ named(result, 7) }}, %height, %width)
+    : ({{ engine.Shared }}, {{ Sums }}, {{ repeated("index", 9) }}) -> ({{ Sums }})
+{%- endmacro %}
+
+{#- Declares a hook. The caller's block gets %sum, the vector at row %r and column %c of the tile, and %at, which
+    the body chooses. It defines %new if it `changes` the sums, and %term if it `adds` something up. -#}
+{% macro hook(name, changes=false, adds=false) -%}
+func.func private @{{ name }}.hook(%at: index, %r: index, %c: index, %sum: {{ V }}) -> ({{ V }}, {{ V }}) {
+  {{ sizes() }}
+  {% call let() %}{{ place }}{% endcall %}
+  %zeros = arith.constant dense<0.0> : {{ V }}
+  {{ caller() }}
+  return {{ "%new" if changes else "%sum" }}, {{ "%term" if adds else "%zeros" }} : {{ V }}, {{ V }}
+}
+{{ engine.each(name, changes) }}
+{%- endmacro %}
+
+{#- Runs a hook over the tile. It also defines %<result>_term, this thread's share of what the hook adds up. -#}
+{% macro apply(result, before, name, at=0) -%}
+  {{ arguments(result, [at]) }}
+  {{ sums(result) }}, %{{ result }}_term = func.call @{{ name }}(%shared, {{ sums(before) }}, %{{ result }}_0, %height, %width)
+    : ({{ engine.Shared }}, {{ Sums }}, index, index, index) -> ({{ Sums }}, {{ V }})
+{%- endmacro %}
+
+{#- The sum of every thread's `share` over all its lanes, which only thread 0 gets. -#}
+{% macro add_up(result, share) -%}
+  %{{ result }} = func.call @add_up(%shared, %{{ share }}) : ({{ engine.Shared }}, {{ V }}) -> {{ V }}
+{%- endmacro %}
+
+{#- The sums as a loop's carried values. -#}
+{% macro carry(name, initial) %}{{ carried(name, initial, engine.count) }}{% endmacro %}
+
+{#- The decay gradient's terms: one from each tile, filed under its head. Tiles are numbered by b, then h. -#}
+{% macro terms_tensor() %}{{ tensor("terms", "programs // %d" % H, 1) }}{% endmacro %}
+
+{% macro store_term(term) -%}
+  {{ add_up("total", term) }}
+  {% call let() %}
+    each = programs // (B * {{ H }})
+    slot = tile // each // {{ H }} * each + tile % each
+  {% endcall %}
+  {{ store("terms", "tile // each %% %d" % H, "slot if thread == 0 else programs", 0, "total") }}
+{%- endmacro %}
+
+{#- The table that the powers kernel fills: g^k in row 0 of a head, and k g^(k-1) in row 1. -#}
+{% macro powers_tensor() %}{{ tensor("powers", 2, C + 1) }}{% endmacro %}
+
+{#- Defines %live: whether the mask has anything but zeros in the `count` columns from `first`. -#}
+{% macro find_live(first, count) -%}
+  {% call let() %}
+    live_from = {{ first }}
+    live_to = min(live_from + {{ count }}, {{ N }})
+    live_step = {{ lanes }}
+  {% endcall %}
+  %none = arith.constant dense<false> : vector<{{ lanes }}xi1>
+  %found = scf.for %latent = %live_from to %live_to step %live_step iter_args(%any = %none) -> vector<{{ lanes }}xi1> {
+    {{ load("kept", "mask", 0, 0, "latent") }}
+    %these = arith.cmpf une, %kept, %zeros : {{ V }}
+    %more = arith.ori %any, %these : vector<{{ lanes }}xi1>
+    scf.yield %more : vector<{{ lanes }}xi1>
+  }
+  {%- for lane in range(lanes) %}
+  %found_{{ lane }} = vector.extract %found[{{ lane }}] : i1 from vector<{{ lanes }}xi1>
+  {%- endfor %}
+  {% call let() %} live = found_{{ range(lanes) | join(" or found_") }} {% endcall %}
+{%- endmacro %}
+
+{#- The power of g in a[t] = g^t or b[t] = g^(C-t). Past T it is 0, where a large g could overflow. -#}
+{% macro exponent(weights, t) -%}
+{% set offset = "(%s) %% %d" % (t, C) -%}
+({{ offset if weights == "a" else "min(%d - %s, T - (%s))" % (C, offset, t) }} if {{ t }} < T else 0)
+{%- endmacro %}

@@ -1,0 +1,27 @@
+{#- out[b,h] = dz[b,h] W[h]'. -#}
+{% set place %}
+d = tile % cdiv({{ D }}, {{ tile.n }}) * {{ tile.n }}
+rest = tile // cdiv({{ D }}, {{ tile.n }})
+t = rest % cdiv(T, {{ tile.m }}) * {{ tile.m }}
+h = rest // cdiv(T, {{ tile.m }}) // B
+bh = rest // cdiv(T, {{ tile.m }}) % B * {{ H }} + h
+height = min(T - t, {{ tile.m }})
+width = min({{ D }} - d, {{ tile.n }})
+{% endset -%}
+{% from "tiled/syntax.mlir" import let -%}
+{% import "tiled/kernel.mlir" as k with context -%}
+{% set V = k.vector -%}
+{% call k.executable() %}
+{{ k.tensor("dz", "T", N) }}
+{{ k.tensor("weight", D, N) }}
+{{ k.tensor("out", "T", D) }}
+{{ k.product("dzw", "dz", "weight", right_turned=true) }}
+
+{% call k.hook("write") %}{{ k.store("out", "bh", "t + r", "d + c", "sum") }}{% endcall %}
+
+{% call k.each_tile() %}
+  {{ k.clear("empty") }}
+  {{ k.multiply("dx", "empty", "dzw", ("bh", "t", 0), ("h", 0, "d"), N) }}
+  {{ k.apply("written", "dx", "write") }}
+{% endcall %}
+{% endcall %}
