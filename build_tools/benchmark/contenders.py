@@ -6,20 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from build_tools.benchmark import problem
+from build_tools.benchmark import numpy_peer, problem
 from build_tools.benchmark.formulas import FORMULAS, Arrays, Framework, with_gradients
 from build_tools.benchmark.rows import OURS, Row
+from build_tools.benchmark.suites import SCALING, Contender, bundle_name
 from dragon_iree import runtime
 from dragon_iree._benchmark import place
-
-
-class Contender(NamedTuple):
-    """`variant` holds what there is to choose. A peer's figure is that of its fastest variant."""
-
-    name: str
-    variant: dict[str, Any]
 
 
 class Prepared(NamedTuple):
@@ -27,51 +22,29 @@ class Prepared(NamedTuple):
     results: Callable[[], Arrays]
 
 
-def _chunks(row: Row) -> tuple[int, ...]:
-    """In f32 arithmetic is the cost, so short chunks win. In bf16 the states' traffic pulls the other way."""
-    if row.workload.op == "relu_lowrank" or row.shape.time < 256:
-        return (row.shape.time,)
-    if row.dtype == "f32":
-        return (256,)
-    return (512, 256) if row.shape.time == 512 else (512, 1024)
-
-
-def for_row(row: Row) -> list[Contender]:
-    chunks, training, one_token = _chunks(row), bool(row.workload.gradients), row.shape.time == 1
-    # The ways in which XLA keeps f32 accurate: plain f32, and the two splits that our kernels choose from.
-    accurate = ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"]
-    precisions = accurate if row.dtype == "f32" and not one_token else ["default"]
-    contenders = [
-        Contender(OURS, {}),
-        *(Contender("torch.compile", {"chunk": chunk}) for chunk in chunks),
-        # Autotuning a backward pass takes minutes.
-        *(
-            Contender("torch.compile max-autotune", {"chunk": chunk})
-            for chunk in chunks[: 1 if training else 2]
-        ),
-        *(
-            Contender("jax.jit", {"chunk": chunk, "precision": each})
-            for chunk in chunks
-            for each in precisions
-        ),
-    ]
-    # fla has no gradient for a decay that is constant over the tokens.
-    if row.workload.op == "recurrent_attention" and "decay" not in row.workload.gradients:
-        contenders += [
-            Contender("fla", {"chunk": chunk}) for chunk in ((1,) if one_token else (64, 128))[: len(chunks)]
-        ]
-    return contenders
-
-
-def _ours(row: Row, inputs: Arrays, bundles: Path) -> Prepared:
-    module = runtime.load(bundles / row.bundle, problem.DEVICE)
+def _ours(row: Row, inputs: Arrays, bundles: Path, **variant: str) -> Prepared:
+    device = variant.get("target", problem.DEVICE).partition("-")[0]
+    module = runtime.load(bundles / bundle_name(row, variant), device)
     call = row.workload.bind(
         module, place(module, {name: problem.to_numpy(array) for name, array in inputs.items()})
     )
     return Prepared(call, call)
 
 
-def _torch(row: Row, inputs: Arrays, mode: str, chunk: int) -> Prepared:
+def _numpy(row: Row, inputs: Arrays, chunk: int) -> Prepared:
+    # Copies, since NumPy asks for huge pages under its own arrays.
+    call = numpy_peer.prepare(
+        row.workload, {name: each.numpy().copy() for name, each in inputs.items()}, chunk
+    )
+    return Prepared(call, call)
+
+
+def _scaling(row: Row, inputs: Arrays) -> Prepared:
+    state = inputs["rho"].numpy().copy()
+    return Prepared(lambda: np.multiply(state, -1, out=state), dict)
+
+
+def _torch(row: Row, inputs: Arrays, mode: str | None, chunk: int) -> Prepared:
     formula = functools.partial(FORMULAS[row.workload.op], problem.TORCH, chunk=chunk)
     run = with_gradients(row.workload, formula, problem.TORCH.vjp)
 
@@ -79,12 +52,14 @@ def _torch(row: Row, inputs: Arrays, mode: str, chunk: int) -> Prepared:
         results = run(inputs)
         return {"context": results["context"], "final": inputs["rho"].copy_(results["final"])}
 
-    # Its many compile workers would starve the peers that compile on one thread.
-    os.nice(5)
+    if problem.DEVICE == "cuda":
+        # Its many compile workers would starve the peers that compile on one thread.
+        os.nice(5)
     for tensor in inputs.values():
         # Otherwise max-autotune's CUDA graph copies each input before every call.
         torch._dynamo.mark_static_address(tensor)
-    compiled = torch.compile(in_place if row.workload.inplace else run, mode=mode, dynamic=False)
+    eager = in_place if row.workload.inplace else run
+    compiled = eager if mode is None else torch.compile(eager, mode=mode, dynamic=False)
 
     def call() -> Arrays:
         results = compiled(inputs)
@@ -175,7 +150,10 @@ def prepare(contender: Contender, row: Row, inputs: Arrays, bundles: Path) -> Pr
         OURS: functools.partial(_ours, bundles=bundles),
         "torch.compile": functools.partial(_torch, mode="default"),
         "torch.compile max-autotune": functools.partial(_torch, mode="max-autotune"),
+        "PyTorch": functools.partial(_torch, mode=None),
+        "NumPy": _numpy,
+        SCALING: _scaling,
         "jax.jit": _jax,
         "fla": _fla,
     }
-    return ways[contender.name](row, inputs, **contender.variant)
+    return ways[OURS if "target" in contender.variant else contender.name](row, inputs, **contender.variant)

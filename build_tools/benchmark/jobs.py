@@ -2,6 +2,8 @@
 
 import functools
 import os
+import platform
+import re
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -12,7 +14,8 @@ import numpy as np
 import torch
 
 from build_tools.benchmark import contenders, problem
-from build_tools.benchmark.rows import EMPTY_BUNDLE, ROWS, Row
+from build_tools.benchmark.rows import EMPTY_BUNDLE, OURS, ROWS, Row
+from build_tools.benchmark.suites import Contender
 from dragon_iree import _benchmark as work
 from dragon_iree import runtime
 from dragon_iree._benchmark import median_ms
@@ -31,7 +34,7 @@ def _kernels(call: Callable[[], Any], repeats: int = 10) -> dict[str, float]:
     return {each.key: round(each.device_time_total / repeats, 1) for each in events if each.device_time_total}
 
 
-def contend(row: Row, contender: contenders.Contender, bundles: Path, await_turn: Turn) -> dict[str, Any]:
+def contend(row: Row, contender: Contender, bundles: Path, await_turn: Turn) -> dict[str, Any]:
     inputs = problem.inputs(row)
     expected = problem.oracle(row, inputs)
     call, results = contenders.prepare(contender, row, inputs, bundles)
@@ -42,7 +45,7 @@ def contend(row: Row, contender: contenders.Contender, bundles: Path, await_turn
         call()
     await_turn()
     record["milliseconds"] = median_ms(call, SECONDS)
-    if contender.name == contenders.OURS and problem.DEVICE == "cuda":
+    if contender.name == OURS and problem.DEVICE == "cuda":
         record["kernels"] = _kernels(call)
     return record
 
@@ -66,6 +69,16 @@ def ceilings(await_turn: Turn) -> dict[str, Any]:
         "card": runtime.devices().popitem()[1] if problem.DEVICE == "cpu" else torch.cuda.get_device_name(),
         "copy_tb_per_s": 2 * source.nbytes / each_ms(lambda: target.copy_(source)) / 1e9,
         "matmul_tflop_per_s": 2 * side**3 / each_ms(lambda: torch.matmul(matrix, matrix, out=product)) / 1e9,
+    }
+
+
+def processor() -> dict[str, Any]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = model[1] if model else platform.machine()
+    return {
+        "name": "processor",
+        "cores": len(os.sched_getaffinity(0)),
+        "model": f"{name} ({runtime.devices()['cpu']})",
     }
 
 
@@ -99,7 +112,7 @@ def empty_call(bundles: Path, await_turn: Turn) -> dict[str, Any]:
 def unpinned(bundles: Path, await_turn: Turn) -> dict[str, Any]:
     """The first row without the runtime's thread pinning."""
     os.environ[SWITCH] = "0"
-    return contend(ROWS[0], contenders.Contender(contenders.OURS, {}), bundles, await_turn)
+    return contend(ROWS[0], Contender(OURS, {}), bundles, await_turn)
 
 
 def growth(bundles: Path, await_turn: Turn) -> dict[str, Any]:
@@ -150,6 +163,7 @@ def growth(bundles: Path, await_turn: Turn) -> dict[str, Any]:
 def versions() -> dict[str, str]:
     found = {each.name.replace("_", "-"): each.version for each in metadata.distributions()}
     return {
-        name: found.get(name, "absent")
-        for name in ("iree-base-runtime", "torch", "jax", "fla-core", "triton")
+        name: found[name]
+        for name in ("iree-base-runtime", "torch", "jax", "numpy", "fla-core", "triton")
+        if name in found
     }

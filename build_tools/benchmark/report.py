@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 
 from build_tools.benchmark.rows import OURS, PEERS, ROWS, Row
+from build_tools.benchmark.suites import SUITES
 
 ROOT = Path(__file__).parents[2]
 # A peer may round more than we allow ourselves. Past this many times our limit, its result is wrong.
@@ -30,8 +31,8 @@ class Results:
 
     def best(self, row: Row, name: str) -> Record | None:
         """The fastest variant whose result was right."""
-        allowed = 1 if name == OURS else PEER_ALLOWANCE
         tried = [each for each in self.records if (each.get("row"), each["name"]) == (row.label, name)]
+        allowed = 1 if name == OURS or any("target" in each["variant"] for each in tried) else PEER_ALLOWANCE
         right = [each for each in tried if "failed" not in each and each["error_share"] <= allowed]
         return min(right, key=lambda each: each["milliseconds"], default=None)
 
@@ -49,9 +50,11 @@ class Results:
         return f"{self.fastest_peer(row)['milliseconds'] / self.ours(row)['milliseconds']:.2f}x"
 
 
-def _ms(record: Record | None) -> str:
+def _ms(record: Record | None, digits: int = 3) -> str:
     return (
-        "" if record is None else f"{record['milliseconds']:.3f}" + ("*" if record["error_share"] > 1 else "")
+        ""
+        if record is None
+        else f"{record['milliseconds']:.{digits}f}" + ("*" if record["error_share"] > 1 else "")
     )
 
 
@@ -59,9 +62,32 @@ def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
 
 
+def _measured(results: Results, device: str) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in results.whole["versions"].items())
+    return f"Measured on {device} on {results.whole['date']}, with {versions}."
+
+
+def _side_by_side(results: Results, suite: str) -> dict[str, str]:
+    """One column for each contender of the cpu or the vulkan suite. What ran and was wrong says so."""
+    rows, contenders = SUITES[suite]
+    names = list(dict.fromkeys(each.name for row in rows for each in contenders(row)))
+
+    def cell(row: Row, name: str) -> str:
+        tried = [each for each in results.records if (each.get("row"), each["name"]) == (row.label, name)]
+        if (best := results.best(row, name)) or not tried:
+            return _ms(best, digits=2)
+        return "failed" if all("failed" in each for each in tried) else "wrong"
+
+    if suite == "cpu":
+        device = "{cores} cores of an {model}".format_map(results.single("processor"))
+    else:
+        device = f"an {results.single('ceilings')['card']}"
+    table = _table(["ms", *names], ([row.label, *(cell(row, name) for name in names)] for row in rows))
+    return {suite: f"{table}\n\n{_measured(results, device)}"}
+
+
 def _sections(results: Results) -> dict[str, str]:
     ceilings, growth, empty = map(results.single, ("ceilings", "growth", "empty_call"))
-    versions = ", ".join(f"{name} {version}" for name, version in results.whole["versions"].items())
     missed = [
         each for each in results.records if "failed" in each or each.get("error_share", 0) > PEER_ALLOWANCE
     ]
@@ -87,7 +113,8 @@ def _sections(results: Results) -> dict[str, str]:
                 for row in ROWS
             ),
         ),
-        "machine": f"Measured on an {ceilings['card']} on {results.whole['date']}, with {versions}.\n\n"
+        "machine": _measured(results, f"an {ceilings['card']}")
+        + "\n\n"
         + _table(
             ["in the same run", ""],
             [
@@ -158,14 +185,16 @@ def _plot(results: Results, path: Path) -> None:
 def write(results: Path) -> None:
     """Fills what lies between `<!-- name -->` and `<!-- end -->` in each page."""
     loaded = Results(results)
-    sections = _sections(loaded)
+    suite = loaded.whole["suite"]
+    sections = _sections(loaded) if suite == "cuda" else _side_by_side(loaded, suite)
     for page in (ROOT / "README.md", ROOT / "docs" / "speed.md"):
         page.write_text(
             re.sub(
-                r"<!-- (\w+) -->.*?<!-- end -->",
+                rf"<!-- ({'|'.join(sections)}) -->.*?<!-- end -->",
                 lambda found: f"<!-- {found[1]} -->\n{sections[found[1]]}\n<!-- end -->",
                 page.read_text(),
                 flags=re.DOTALL,
             )
         )
-    _plot(loaded, ROOT / "docs" / "speed.svg")
+    if suite == "cuda":
+        _plot(loaded, ROOT / "docs" / "speed.svg")
