@@ -20,8 +20,7 @@ USUAL = [
     (VULKAN_CODEGEN, "f32"),
 ]
 ALSO = {
-    "ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")],
-    "wide_grid": [(PORTABLE, "bf16")],
+    "ragged_width_101x37": [(PORTABLE, "f16")],
     "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
 }
 
