@@ -17,6 +17,8 @@ THRESHOLD = float(F32.type(0.1))
 ALWAYS_F32 = ("rho", "decay", "grad_rho")
 # The reference loop is too slow for whole results. It checks this many columns, which are independent.
 COLUMNS = 4
+# Under Vulkan an idle NVIDIA card runs at a fifth of its speed, and takes about 0.3 s of work to wake up.
+WAKING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -155,4 +157,6 @@ def measure(module: Module, workload: Workload, batch: int, time: int, seconds: 
     check = _check_lowrank if workload.op == "relu_lowrank" else _check_recurrent
     check(trial, inputs, {name: np.asarray(result) for name, result in call().items()})
     error, limit = max(verdict for _, verdict in trial.verdicts)
+    if module.selection.device.startswith("vulkan"):
+        median_ms(call, WAKING_SECONDS)
     return Measurement(workload.label, batch, time, median_ms(call, seconds), error, limit)

@@ -12,6 +12,7 @@ func.func public @{{ name }}(
     %scratch: !hal.buffer {iree.abi.transients}) -> ({{ results.values() | join(", ") }}) {
   {%- for tensor, type in inputs.items() %}{{ measure(tensor, type) }}{% endfor %}
   %zero = arith.constant 0 : index
+  %most_rows = arith.constant {{ most_rows }} : index
   %rows_0 = arith.constant {{ heads }} : index
   {%- for letter, uses in letters.items() %}
   {%- set first = "%" ~ uses[0][0] ~ "_d" ~ uses[0][1] %}
@@ -21,11 +22,12 @@ func.func public @{{ name }}(
   %{{ tensor }}_{{ letter }}_agrees = arith.cmpi eq, %{{ tensor }}_d{{ axis }}, {{ first }} : index
   cf.assert %{{ tensor }}_{{ letter }}_agrees, "{{ tensor }}: its {{ letter }} differs from that of {{ uses[0][0] }}"
   {%- endfor %}
+  // A quotient, since a product could wrap around.
+  %most_{{ letter }} = arith.divui %most_rows, %rows_{{ loop.index0 }} : index
+  %{{ letter }}_fits = arith.cmpi ule, {{ first }}, %most_{{ letter }} : index
+  cf.assert %{{ letter }}_fits, "B * H * T must be at most {{ most_rows }}"
   %rows_{{ loop.index }} = arith.muli %rows_{{ loop.index0 }}, {{ first }} : index
   {%- endfor %}
-  %most_rows = arith.constant {{ most_rows }} : index
-  %fits = arith.cmpi ule, %rows_{{ letters | length }}, %most_rows : index
-  cf.assert %fits, "B * H * T must be at most {{ most_rows }}"
 
   {% for result in results %}%{{ result }}_out{{ ", " if not loop.last }}{% endfor %} = func.call @{{ body }}(
       {%- for tensor in inputs %}%{{ tensor }}{{ ", " if not loop.last }}{% endfor %})

@@ -10,8 +10,11 @@ from dragon_iree.runtime._executable import Slot
 pytestmark = pytest.mark.each_device
 
 
-def invoke(module, entry, batch=2, time=5, reshape=None, short=None):
-    """`reshape` gives one input other sizes. `short` takes a byte from one result or from scratch."""
+def invoke(module, entry, batch=2, time=5, reshape=None, short=None, claim=lambda name, *true: true):
+    """`reshape` gives one input other sizes. `short` takes a byte from one result or from scratch.
+
+    `claim` gives the shape and dtype that an input's view states, whatever its buffer holds.
+    """
     engine = module._engine
     signature = engine.signature(entry, batch, time)
     inputs = []
@@ -20,7 +23,10 @@ def invoke(module, entry, batch=2, time=5, reshape=None, short=None):
         inputs.append(module.to_device(np.ones(slot.shape), slot.dtype))
     sizes = {slot.name: slot.size for slot in signature.results} | {"scratch": signature.scratch}
     storage = [engine.device.allocate(max(size - (name == short), 1)) for name, size in sizes.items()]
-    references = [array._storage.view(array.shape, array.dtype) for array in inputs]
+    references = [
+        array._storage.view(*claim(tensor.name, array.shape, array.dtype))
+        for tensor, array in zip(entry.inputs, inputs, strict=True)
+    ]
     engine._executable.invoke(signature, references + [buffer.ref for buffer in storage])
 
 
@@ -45,6 +51,26 @@ def test_inputs_that_disagree_on_b_or_t_are_refused(trial):
                         invoke(trial.module, entry, reshape=(tensor.name, *sizes))
                     refused += 1
     assert refused > len(trial.module.manifest.entries)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda shape, dtype: ((*shape, 1), dtype),
+        lambda shape, dtype: ((*shape[:-1], shape[-1] - 1) if shape else (1,), dtype),
+        lambda shape, dtype: (shape, np.dtype(np.float16)),
+    ],
+    ids=["rank", "fixed size", "dtype"],
+)
+def test_an_input_of_another_type_is_refused(trial, change):
+    for entry in trial.module.manifest.entries:
+        for wrong in (tensor.name for tensor in entry.inputs):
+            with pytest.raises(DragonError, match="mismatch"):
+                invoke(
+                    trial.module,
+                    entry,
+                    claim=lambda name, *true, w=wrong: change(*true) if name == w else true,
+                )
 
 
 @pytest.mark.parametrize(("sizes", "letter"), [((0, 5), "B"), ((2, 0), "T")])

@@ -95,6 +95,19 @@ def test_a_tensor_past_the_binding_limit_is_refused(trial, monkeypatch):
     assert (module.profile(), trial.misses) == ({}, [])
 
 
+def test_the_module_itself_keeps_to_the_least_binding_limit_until_it_is_told_of_more(bundle, monkeypatch):
+    device = runtime.load(bundle, "vulkan")._engine.device
+    # Now the runtime neither checks the limit nor tells the module, like a C caller who forgot.
+    monkeypatch.setattr(device, "backend", replace(device.backend, binding_bytes=None))
+    module, weight = runtime.load(bundle, "vulkan"), np.ones((3, 8, 16))
+    with pytest.raises(DragonError, match="relu_lowrank_binding_size: past the limit"):
+        module.relu_lowrank(np.ones((700, 1, 1000, 8), np.float32), weight)
+    module._engine._executable._call("set_binding_limit", 3 * 50 * 16 * 4)
+    assert (np.asarray(module.relu_lowrank(np.ones((1, 1, 50, 8)), weight)) == 8).all()
+    with pytest.raises(DragonError, match="past the limit"):
+        module.relu_lowrank(np.ones((1, 1, 51, 8)), weight)
+
+
 def test_a_software_device_is_right_up_to_its_limit_and_refuses_more(trial):
     limit = trial.module._engine.device.backend.longest_axis
     if limit is None:

@@ -4,7 +4,8 @@ Each entry point gets a `<name>_scratch_size(B, T)`, and checks its scratch agai
 the size while it plans memory, in `<name>_transients_size`. But it never checks the caller's scratch, and
 that function wants the inputs themselves, which a caller who allocates ahead does not have.
 
-`<name>_binding_size(B, T)` is the most bytes that one kernel binds as one buffer. Vulkan limits that.
+`<name>_binding_size(B, T)` is the most bytes that one kernel binds as one buffer. Vulkan limits that,
+so there each entry point checks it too.
 
 What IREE compiles takes two fences and does not wait. It becomes `<name>_async`, and `<name>` waits for it.
 """
@@ -46,41 +47,63 @@ def _take_sizes(function: Any, entry: Entry, name: str) -> None:
     function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([index, index], [index]))
 
 
-def _check(function: Any, entry: Entry, name: str) -> None:
-    index, block = ir.IndexType.get(), function.regions[0].blocks[0]
+def _ask(function: Any, entry: Entry, name: str) -> ir.Value:
+    """Calls a size function with the B and T of the entry point's first input."""
+    index, first = ir.IndexType.get(), function.regions[0].blocks[0].arguments[0]
 
     def size(letter: str) -> ir.Value:
         if letter not in entry.inputs[0].shape:
             return constant(1)
         axis = ir.IntegerAttr.get(index, entry.inputs[0].shape.index(letter))
-        return create("hal.buffer_view.dim", [index], block.arguments[0], index=axis).result
+        return create("hal.buffer_view.dim", [index], first, index=axis).result
 
+    return create("util.call", [index], size("B"), size("T"), callee=ir.FlatSymbolRefAttr.get(name)).result
+
+
+def _require(needed: ir.Value, given: ir.Value, message: str) -> None:
+    enough = arith.cmpi(arith.CmpIPredicate.uge, given, needed)
+    create("cf.assert", [], enough, msg=ir.StringAttr.get(message))
+
+
+def _check_scratch(function: Any, entry: Entry, name: str) -> None:
+    block = function.regions[0].blocks[0]
     with ir.InsertionPoint.at_block_begin(block):
-        needed = create(
-            "util.call", [index], size("B"), size("T"), callee=ir.FlatSymbolRefAttr.get(name)
-        ).result
         scratch = block.arguments[len(entry.inputs) + len(entry.results)]
-        given = create("hal.buffer.length", [index], scratch).result
-        enough = arith.cmpi(arith.CmpIPredicate.uge, given, needed)
-        create("cf.assert", [], enough, msg=ir.StringAttr.get(f"scratch: smaller than {name} asks"))
+        given = create("hal.buffer.length", [ir.IndexType.get()], scratch).result
+        _require(_ask(function, entry, name), given, f"scratch: smaller than {name} asks")
 
 
-def complete(stream: bytes, entries: Sequence[Entry], *, whole_words: bool) -> bytes:
+def _check_bindings(function: Any, entry: Entry) -> None:
+    name, symbol = f"{entry.name}_binding_size", {"global": ir.FlatSymbolRefAttr.get("binding_limit")}
+    with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]):
+        limit = create("util.global.load", [ir.IndexType.get()], **symbol).result
+        _require(_ask(function, entry, name), limit, f"{name}: past the limit; see set_binding_limit")
+
+
+def complete(
+    stream: bytes, entries: Sequence[Entry], *, whole_words: bool, binding_limit: int | None
+) -> bytes:
     """`stream` is the module after IREE's stream phase."""
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(stream)
         symbols = ir.SymbolTable(module.operation)
+        if binding_limit:
+            limit = ir.Module.parse(render("binding_limit", guaranteed=binding_limit))
+            for op in limit.body.operations:
+                op.clone(ir.InsertionPoint(module.body))
         for entry in entries:
             name, function = f"{entry.name}_scratch_size", symbols[entry.name]
             del function.attributes["iree.reflection"]  # It names the function that is renamed here.
             if f"{entry.name}_transients_size" in symbols:
                 _take_sizes(symbols[f"{entry.name}_transients_size"], entry, name)
-                _check(function, entry, name)
+                _check_scratch(function, entry, name)
             else:
                 module.body.append(ir.Operation.parse(render("size", name=name)))
             if whole_words:
                 bind_whole_words(function)
             add_size_function(function, entry, module)
+            if binding_limit:
+                _check_bindings(function, entry)
             function.attributes["sym_name"] = ir.StringAttr.get(f"{entry.name}_async")
             function.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never")
             # The call in it can be verified only beside its callee, so the template declares one.

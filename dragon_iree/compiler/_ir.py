@@ -1,8 +1,8 @@
-"""Makes ops of dialects that IREE's Python API has no builders for."""
+"""Shorthand for IREE's Python API, which has no builders for its own dialects."""
 
 from typing import Any
 
-from iree.compiler import ir
+from iree.compiler import ir, passmanager
 from iree.compiler.dialects import arith
 
 
@@ -12,3 +12,7 @@ def create(name: str, results: list[ir.Type], *operands: ir.Value, **attributes:
 
 def constant(value: int) -> ir.Value:
     return arith.constant(ir.IndexType.get(), value)
+
+
+def run_passes(passes: str, module: ir.Module) -> None:
+    passmanager.PassManager.parse(f"builtin.module({passes})").run(module.operation)

@@ -33,8 +33,9 @@ def compile_module(mlir: str, programs: Sequence[Program], kernels: KernelSet, t
             first_half = [*flags, "--iree-execution-model=async-external", "--compile-to=stream"]
             stream = tools.compile_str(mlir, input_type="stablehlo", extra_args=first_half)
             whole = _convention.complete(
-                stream, [program.entry for program in programs], whole_words=kernels.whole_words
-            )
+                stream, [program.entry for program in programs],
+                whole_words=kernels.whole_words, binding_limit=target.binding_limit,
+            )  # fmt: skip
             return target.mend(tools.compile_str(whole, extra_args=[*flags, "--compile-from=stream"]))
         except tools.CompilerToolError as error:
             lines = str(error).splitlines()

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from iree.compiler import ir, passmanager
+from iree.compiler import ir
 from iree.compiler.dialects import func
 
 from dragon_iree._errors import DragonError
 from dragon_iree.bundle import MOST_ROWS, Entry, Tensor
 from dragon_iree.compiler._export import CALL_TARGET, Call
 from dragon_iree.compiler._host_sizes import HostSizes
+from dragon_iree.compiler._ir import run_passes
 from dragon_iree.compiler._templates import TensorType, render
 
 
@@ -28,14 +29,10 @@ def _declared(tensors: Sequence[Tensor]) -> dict[str, TensorType]:
     }
 
 
-def _run(passes: str, module: ir.Module) -> None:
-    passmanager.PassManager.parse(f"builtin.module({passes})").run(module.operation)
-
-
 def _parse(stablehlo: str, name: str) -> tuple[ir.Module, Any]:
     """The module with everything inlined into one function, and that function under its new name."""
     module = ir.Module.parse(stablehlo)
-    _run("inline, cse, symbol-dce", module)
+    run_passes("inline, cse, symbol-dce", module)
     (main,) = module.body.operations
     main.attributes["sym_name"] = ir.StringAttr.get(name)
     return module, main

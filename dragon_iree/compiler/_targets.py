@@ -33,6 +33,8 @@ class TargetSpec:
     needs: dict[str, Any]
     # Corrects the bytes that IREE wrote.
     mend: Callable[[bytes], bytes] = bytes
+    # The most bytes in one buffer that every such device can bind, if there is a limit.
+    binding_limit: int | None = None
 
 
 def _cpu_target(name: str, architecture: str, level: str) -> TargetSpec:
@@ -85,7 +87,7 @@ def _vulkan_target(name: str, kernels: dict[str, Choice], **needs: Any) -> Targe
     # IREE's named targets are vendors' devices, whose code assumes more than these needs.
     device = " ".join(render("vulkan_device", **{"cooperative": None} | needs).split())
     flags = (f"--iree-hal-target-device={device}", "--iree-stream-resource-min-offset-alignment=256")
-    return TargetSpec(name, "vulkan", kernels, flags, needs, _declare_spirv_1_4)
+    return TargetSpec(name, "vulkan", kernels, flags, needs, _declare_spirv_1_4, 2**27)
 
 
 _ANY_CUDA = {"tiled": Choice("mlir", "cuda"), "codegen": Choice("iree", "cuda", ("f32",))}

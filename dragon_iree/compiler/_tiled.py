@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from iree.compiler import ir, passmanager
+from iree.compiler import ir
 
 from dragon_iree._dtypes import dtype_name
 from dragon_iree.compiler._export import Calls
+from dragon_iree.compiler._ir import run_passes
 from dragon_iree.compiler._templates import render
 from dragon_iree.kernels.tiled.launch import Launch
 from dragon_iree.kernels.tiled.tiling import Tiling
@@ -24,9 +25,7 @@ def _simplified(executable: str) -> str:
     passes = "symbol-dce, inline{default-pipeline=}, symbol-dce, canonicalize, cse"
     with ir.Context():
         module = ir.Module.parse(executable)
-        passmanager.PassManager.parse(f"builtin.module(hal.executable.source(builtin.module({passes})))").run(
-            module.operation
-        )
+        run_passes(f"hal.executable.source(builtin.module({passes}))", module)
         return module.body.operations[0].get_asm(assume_verified=True, use_local_scope=True)
 
 

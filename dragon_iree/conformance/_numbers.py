@@ -60,7 +60,7 @@ def _both(trial: Trial, batch: int, time: int, streams: int = 1) -> None:
 
 
 def ragged_time(trial: Trial) -> None:
-    """Every tile and chunk is a power of two of at least 16."""
+    """Along T, every tile and chunk is a power of two of at least 16."""
     edges = [1 << bit for bit in range(4, trial.chunk.bit_length())]
     for time in (1, 2, *(edge + offset for edge in edges for offset in (-1, 0, 1)), 3 * trial.chunk + 5):
         _both(trial, 2, time)

@@ -57,6 +57,15 @@ class Executable:
             raise DragonError(
                 f"device {device.name}: IREE cannot load the module: {first_line(error)}"
             ) from error
+        if device.backend.binding_bytes and "set_binding_limit" in self._module.function_names:
+            self._call("set_binding_limit", device.backend.binding_bytes)
+
+    def _call(self, function: str, *numbers: int) -> Any:
+        arguments, results = rt.VmVariantList(len(numbers)), rt.VmVariantList(1)
+        for number in numbers:
+            arguments.push_int(number)
+        self._context.invoke(self._module.lookup_function(function), arguments, results)
+        return results
 
     def signature(self, entry: Entry, batch: int, time: int) -> Signature:
         inputs, results = (
@@ -68,11 +77,7 @@ class Executable:
 
     def size(self, entry: Entry, what: str, batch: int, time: int) -> int:
         """The bytes of the entry point's "scratch", or of its largest "binding"."""
-        sizes, answer = rt.VmVariantList(2), rt.VmVariantList(1)
-        sizes.push_int(batch)
-        sizes.push_int(time)
-        self._context.invoke(self._module.lookup_function(f"{entry.name}_{what}_size"), sizes, answer)
-        return answer.get_variant(0)
+        return self._call(f"{entry.name}_{what}_size", batch, time).get_variant(0)
 
     def invoke(self, signature: Signature, references: list[Any]) -> None:
         """Returns when the device has finished."""

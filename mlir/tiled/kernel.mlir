@@ -110,28 +110,43 @@ func.func @{{ symbol }}() attributes {translation_info = #iree_codegen.translati
   {{ sums(result) }} = func.call @clear(%shared, %height) : ({{ engine.Shared }}, index) -> ({{ Sums }})
 {%- endmacro %}
 
-{#- Declares the product of two tensors. One that is `turned` is stored as the transpose of its factor. -#}
-{% macro product(name, left, right, left_turned=false, right_turned=false) -%}
-{{ engine.product(name, left, right, left_turned, right_turned) }}
+{#- Declares the product of two tensors. One that is `turned` is stored as the transpose of its factor.
+
+    The rest are hints, which a CPU takes. `then` lists tiles that will be needed once the product is done, each
+    as a tensor and its (matrix, first row, first column). The formulas may use the product's %at.
+    With `lag`, only the sums where r + lag > c are used. -#}
+{% macro product(name, left, right, left_turned=false, right_turned=false, then=(), lag=none) -%}
+{{ engine.product(name, left, right, left_turned, right_turned, then=then | selectattr(0, "in", tensors) | list, lag=lag) }}
 {%- endmacro %}
 
 {#- result = before + left right, over `depth`. `left` is its factor's (matrix, first row, first column), and
     so is `right`. A `depth` that is not a multiple of the tile's must end at an edge of both tensors. -#}
-{% macro multiply(result, before, name, left, right, depth) -%}
-  {{ arguments(result, left + right + (depth,)) }}
-  {{ sums(result) }} = func.call @{{ name }}(%shared, {{ sums(before) }}, {{ named(result, 7) }}, %height, %width)
-    : ({{ engine.Shared }}, {{ Sums }}, {{ repeated("index", 9) }}) -> ({{ Sums }})
+{% macro multiply(result, before, name, left, right, depth, at=0) -%}
+  {{ arguments(result, left + right + (depth, at)) }}
+  {{ sums(result) }} = func.call @{{ name }}(%shared, {{ sums(before) }}, {{ named(result, 8) }}, %height, %width)
+    : ({{ engine.Shared }}, {{ Sums }}, {{ repeated("index", 10) }}) -> ({{ Sums }})
+{%- endmacro %}
+
+{% macro _hook_function(name, result="") -%}
+func.func private @{{ name }}(%at: index, %r: index, %c: index, %sum: {{ V }}){{ result }} {
+  {{ sizes() }}
+  {% call let() %}{{ place }}{% endcall %}
 {%- endmacro %}
 
 {#- Declares a hook. The caller's block gets %sum, the vector at row %r and column %c of the tile, and %at, which
-    the body chooses. It defines %new if it `changes` the sums, and %term if it `adds` something up. -#}
-{% macro hook(name, changes=false, adds=false) -%}
-func.func private @{{ name }}.hook(%at: index, %r: index, %c: index, %sum: {{ V }}) -> ({{ V }}, {{ V }}) {
-  {{ sizes() }}
-  {% call let() %}{{ place }}{% endcall %}
+    the body chooses. It defines %new if it `changes` the sums, and %term if it `adds` something up.
+
+    `into` is a tensor and the (matrix, row, column) where %new goes, or %sum if there is no block. A GPU does
+    those stores after a few vectors, so that none holds up the next vector's loads. -#}
+{% macro hook(name, changes=false, adds=false, into=none) -%}
+{{ _hook_function(name ~ ".hook", " -> (%s, %s)" % (V, V)) }}
   %zeros = arith.constant dense<0.0> : {{ V }}
-  {{ caller() }}
-  return {{ "%new" if changes else "%sum" }}, {{ "%term" if adds else "%zeros" }} : {{ V }}, {{ V }}
+  {{ caller() if caller is defined }}
+  return {{ "%new" if caller is defined and (changes or into) else "%sum" }}, {{ "%term" if adds else "%zeros" }} : {{ V }}, {{ V }}
+}
+{{ _hook_function(name ~ ".into") }}
+  {{ store(*into, value="sum") if into }}
+  return
 }
 {{ engine.each(name, changes) }}
 {%- endmacro %}
@@ -171,19 +186,21 @@ func.func private @{{ name }}.hook(%at: index, %r: index, %c: index, %sum: {{ V 
   {% call let() %}
     live_from = {{ first }}
     live_to = min(live_from + {{ count }}, {{ N }})
-    live_step = {{ lanes }}
   {% endcall %}
-  %none = arith.constant dense<false> : vector<{{ lanes }}xi1>
-  %found = scf.for %latent = %live_from to %live_to step %live_step iter_args(%any = %none) -> vector<{{ lanes }}xi1> {
+  %first_live = scf.while (%latent = %live_from) : (index) -> index {
     {{ load("kept", "mask", 0, 0, "latent") }}
-    %these = arith.cmpf une, %kept, %zeros : {{ V }}
-    %more = arith.ori %any, %these : vector<{{ lanes }}xi1>
-    scf.yield %more : vector<{{ lanes }}xi1>
+    %dead = arith.cmpf oeq, %kept, %zeros : {{ V }}
+    {%- for lane in range(lanes) %}
+    %dead_{{ lane }} = vector.extract %dead[{{ lane }}] : i1 from vector<{{ lanes }}xi1>
+    {%- endfor %}
+    {% call let() %} goes_on = latent < live_to and dead_{{ range(lanes) | join(" and dead_") }} {% endcall %}
+    scf.condition(%goes_on) %latent : index
+  } do {
+  ^next(%passed: index):
+    {% call let() %} following = passed + {{ lanes }} {% endcall %}
+    scf.yield %following : index
   }
-  {%- for lane in range(lanes) %}
-  %found_{{ lane }} = vector.extract %found[{{ lane }}] : i1 from vector<{{ lanes }}xi1>
-  {%- endfor %}
-  {% call let() %} live = found_{{ range(lanes) | join(" or found_") }} {% endcall %}
+  {% call let() %} live = first_live < live_to {% endcall %}
 {%- endmacro %}
 
 {#- The power of g in a[t] = g^t or b[t] = g^(C-t). Past T it is 0, where a large g could overflow. -#}

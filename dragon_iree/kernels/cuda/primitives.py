@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_iree._dtypes import DTYPES, F32
-from dragon_iree.kernels.arrays import Array, Result, Size, next_power_of_two
-from dragon_iree.kernels.arrays import tiles_over as _count
+from dragon_iree.kernels.arrays import Array, Result, Size, next_power_of_two, tiles_over
 from dragon_iree.kernels.cuda.bodies import planes, powers, projection, read_out, scores, step, sums, sweep
 from dragon_iree.kernels.cuda.launch import Emit, Launch
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling
@@ -19,7 +18,7 @@ PLANE = DTYPES["bf16"]
 
 def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
     """The tiles on or below the diagonal, over all chunks of one head."""
-    return _count(time, chunk) * math.comb(chunk // tile.m + 1, 2)
+    return tiles_over(time, chunk) * math.comb(chunk // tile.m + 1, 2)
 
 
 def _sizes(tile: Tile) -> dict[str, Any]:
@@ -43,7 +42,7 @@ class Primitives:
         deep = min(next_power_of_two(count), 32) if isinstance(count, int) else 8
         wide, columns = max(1024 // deep, 64), out.shape[-1]
         return self._run(
-            "add_parts", sums.add_parts, outer * _count(rows * columns, wide), PLAIN,
+            "add_parts", sums.add_parts, outer * tiles_over(rows * columns, wide), PLAIN,
             parts=parts, out=out, count=count, rows=rows, COLUMNS=columns, BP=deep, BI=wide,
         )["out"]  # fmt: skip
 
@@ -60,7 +59,7 @@ class Primitives:
         *outer, rows, columns = array.shape
         count, piece = math.prod(outer), PLAIN.within(n=columns)
         return self._run(
-            "split", planes.split, count * _count(rows, piece.m) * _count(columns, piece.n), piece,
+            "split", planes.split, count * tiles_over(rows, piece.m) * tiles_over(columns, piece.n), piece,
             x=array, out=Result((count, planes.PLANES.value, rows, columns), PLANE),
             count=count, rows=rows, COLUMNS=columns, BM=piece.m, BN=piece.n,
         )["out"]  # fmt: skip
@@ -85,8 +84,8 @@ class Primitives:
         if tile.k < embd:
             # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
             tile = tile.within(k=STREAMED_STEP)
-        columns = heads * _count(latent, tile.n)
-        groups = _count(tile.programs, columns)
+        columns = heads * tiles_over(latent, tile.n)
+        groups = tiles_over(tile.programs, columns)
         results = self._run(
             name, projection.project, columns * groups, tile,
             x=self._operand(x, tile), weight=weight, bias=bias, threshold=threshold, mask=mask, grad=grad,
@@ -105,7 +104,7 @@ class Primitives:
         tile = self._tile("project_back", embd, latent, n=embd, k=latent)
         per_head = self._run(
             "project_back", projection.project_back,
-            batch * count * _count(time, tile.m) * _count(embd, tile.n), tile,
+            batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
             dz=dz, weight=self._operand(weight, tile), mask=mask,
             out=Result((batch, count, time, embd), dz.dtype if count == heads else F32),
             B=batch, T=time, H=count, D=embd, N=latent, **_sizes(tile),
@@ -116,7 +115,8 @@ class Primitives:
         (batch, heads, time, latent), (_, streams, _, embd) = dz.shape, x.shape
         tile = self._tile("correlate", embd, latent, m=latent, n=embd)
         return self._run(
-            "correlate", projection.correlate, heads * _count(latent, tile.m) * _count(embd, tile.n), tile,
+            "correlate", projection.correlate,
+            heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), tile,
             x=self._operand(x, tile), dz=dz, mask=mask, out=Result((heads, embd, latent), F32),
             B=batch, T=time, share=heads // streams, H=heads, D=embd, N=latent, **_sizes(tile),
         )["out"]  # fmt: skip
@@ -125,7 +125,7 @@ class Primitives:
         (batch, streams, time, embd), (heads,) = x.shape, decay.shape
         tile = PLAIN.within(n=embd)
         return self._run(
-            "weigh", powers.weigh, batch * heads * _count(time, tile.m) * _count(embd, tile.n), tile,
+            "weigh", powers.weigh, batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
             x=x, decay=decay, out=Result((batch, heads, time, embd), x.dtype),
             B=batch, T=time, share=heads // streams,
             H=heads, D=embd, WEIGHTS=weights, CHUNK=chunk, BT=tile.m, BD=tile.n,
@@ -139,10 +139,10 @@ class Primitives:
         tile = self._tile(name, embd, latent, m=latent, n=embd)
         # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
         # stand-in that is never touched.
-        return tile, batch * heads * _count(latent, tile.m) * _count(embd, tile.n), {
+        return tile, batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), {
             "query": query, "weighted": weighted, "decay": decay,
             "initial": decay if initial is None else initial, "has_initial": initial is not None,
-            "states": Result((batch, heads, _count(time, chunk), latent, embd), query.dtype),
+            "states": Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
             "final": Result((batch, heads, latent, embd) if final else (1,), F32), "wants_final": final,
             "B": batch, "T": time, "H": heads, "N": latent, "D": embd, "CHUNK": chunk, "REVERSE": False,
             "BM": tile.m, "BN": tile.n, "BK": tile.k, "STAGES": tile.stages, "SCAN_TMA": tile.tma,
@@ -198,7 +198,7 @@ class Primitives:
             results = self._run("scan", sweep.sweep, scan_programs, scan_tile, **scan)
             results |= self._run("scores", sweep.sweep, programs, tile, **scoring)
         else:
-            between = scan_programs // (batch * heads) * tile.spread // 100 // _count(time, chunk)
+            between = scan_programs // (batch * heads) * tile.spread // 100 // tiles_over(time, chunk)
             results = self._run(
                 "sweep", sweep.sweep, scan_programs + programs, tile, between=between, **scan | scoring
             )
@@ -237,7 +237,7 @@ class Primitives:
         (batch, count, time, depth), width = x.shape, y.shape[3]
         name = f"read_{form}"
         tile = self._tile(name, depth, width, n=width)
-        per_head = batch * _count(time, tile.m) * _count(width, tile.n)
+        per_head = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n)
         hooks: dict[str, Any] = {} if more is None else dict(zip(("bv", "ds", "has_ds"), more, strict=True))
         if probe is not None:
             terms = Result((count, per_head), F32)
@@ -263,9 +263,9 @@ class Primitives:
         batch, heads, latent, embd = rho.shape
         # k is the span of rows that one program covers.
         tile = self._tile("step", m=latent, n=embd)
-        spans, context = _count(latent, tile.k), Result((batch, heads, 1, embd), query.dtype)
+        spans, context = tiles_over(latent, tile.k), Result((batch, heads, 1, embd), query.dtype)
         results = self._run(
-            "step", step.step, batch * heads * spans * _count(embd, tile.n), tile,
+            "step", step.step, batch * heads * spans * tiles_over(embd, tile.n), tile,
             query=query, value=value, rho=rho, decay=decay, final=Result(rho.shape, F32),
             parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
             B=batch, share=heads // value.shape[1],
@@ -279,7 +279,8 @@ class Primitives:
         (batch, heads, latent, embd), time = rho.shape, query.shape[2]
         tile = PLAIN.within(m=latent, n=embd)
         return self._run(
-            "history", step.history, batch * heads * _count(latent, tile.m) * _count(embd, tile.n), tile,
+            "history", step.history,
+            batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), tile,
             query=query, value=value, rho=rho, decay=decay,
             out=Result((batch, heads, time, latent, embd), F32),
             B=batch, T=time, share=heads // value.shape[1], H=heads, N=latent, D=embd, BM=tile.m, BN=tile.n,

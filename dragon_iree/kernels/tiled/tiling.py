@@ -22,14 +22,14 @@ class Tile:
     across: int
     # How many values of k the innermost loop takes at once.
     unroll: int = 4
-    # The gpu engine: how many vectors the loop over a hook takes at once.
+    # On a GPU: how many vectors the loop over a hook takes at once, and the buffers in shared memory.
     hooks: int = 4
+    buffers: int = 1
     # The cpu engine: whether it asks ahead for the next step's factors. That pays if they are not cached.
     prefetches: bool = True
-    # The cooperative engine: a fragment's side, a subgroup's threads, and the buffers in shared memory.
+    # The cooperative engine: a fragment's side, and a subgroup's threads.
     fragment: int = 0
     subgroup: int = 0
-    buffers: int = 1
 
     def within(self, m: int | None, n: int | None) -> "Tile":
         """This tile, shrunk where a side that is fixed at build time is smaller."""
@@ -65,7 +65,6 @@ class Tiling:
     @classmethod
     def load(cls, name: str) -> "Tiling":
         table = json.loads((FOLDER / f"{name}.json").read_text())
-        table.pop("tuned_on", None)
         return cls(**table | {"tiles": {kernel: Tile(**tile) for kernel, tile in table["tiles"].items()}})
 
     def tile(self, kernel: str) -> Tile:

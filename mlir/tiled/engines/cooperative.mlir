@@ -1,9 +1,9 @@
 {#- Products of f16 on Vulkan's cooperative matrices, with sums in f32.
 
     A subgroup keeps `rows` x `across` fragments of the tile. Both factors pass through shared memory as they
-    lie, eight elements to a slot, in buffers that take turns. Which thread holds which element of a
-    fragment is the driver's secret, so a hook sees the sums by way of shared memory too. -#}
-{% from "tiled/syntax.mlir" import let, named, repeated, carried, declared -%}
+    lie, eight elements to a slot. Which thread holds which element of a fragment is the driver's secret,
+    so a hook sees the sums by way of shared memory too. -#}
+{% from "tiled/syntax.mlir" import let, named, repeated, declared -%}
 {% from "tiled/interface.mlir" import V, sizes with context -%}
 {% import "tiled/engines/gpu_tensors.mlir" as access with context -%}
 {% import "tiled/engines/workgroup.mlir" as group with context -%}
@@ -43,7 +43,7 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
 {{ group.add_up(threads, slots) }}
 {%- endmacro %}
 
-{% macro product(name, left, right, left_turned, right_turned) -%}
+{% macro product(name, left, right, left_turned, right_turned, then, lag) -%}
 {#- For each factor: its tensor, its size, whether k runs along a row, and its first slot. -#}
 {% set factors = {
   "left": (left, tile.m, not left_turned, 0),
@@ -116,68 +116,59 @@ func.func private @{{ name }}.step(%shared: {{ Shared }}, %base: index, {{ decla
   return {{ named("sum%d" % (tile.k // side), count, ".") }} : {{ Sums }}
 }
 
-func.func private @{{ name }}(%shared: {{ Shared }}, {{ declared("before", Sum, count) }}, {{ declared("origin", "index", 6) }},
-    %depth: index, %height: index, %width: index) -> ({{ Sums }}) {
-  {% call let() %}
-    zero = 0
-    step = {{ tile.k }}
-  {% endcall %}
-  {{ named("first", fetches, ".") }} = func.call @{{ name }}.fetch({{ named("origin", 6, ".") }}, %zero) : ({{ repeated("index", 7) }}) -> ({{ Fetched }})
-  {{ group.barrier() }}
-  {{ named("after", count, ".") }}, %unused:{{ fetches }} = scf.for %done = %zero to %depth step %step
-      iter_args({{ carried("sum", "before", count) }}, {{ carried("words", "first", fetches) }}) -> ({{ Sums }}, {{ Fetched }}) {
-    {% call let() %}
-      base = done // step % {{ tile.buffers }} * {{ buffer_slots }}
-      ahead = done + step
-    {% endcall %}
-    func.call @{{ name }}.stash(%shared, %base, {{ named("words", fetches, ".") }}) : ({{ Shared }}, index, {{ Fetched }}) -> ()
-    {{ group.barrier() }}
-    {{ named("next", fetches, ".") }} = func.call @{{ name }}.fetch({{ named("origin", 6, ".") }}, %ahead) : ({{ repeated("index", 7) }}) -> ({{ Fetched }})
-    {{ named("more", count, ".") }} = func.call @{{ name }}.step(%shared, %base, {{ named("sum", count, ".") }})
-      : ({{ Shared }}, index, {{ Sums }}) -> ({{ Sums }})
-    {{ group.barrier() if tile.buffers == 1 }}
-    scf.yield {{ named("more", count, ".") }}, {{ named("next", fetches, ".") }} : {{ Sums }}, {{ Fetched }}
-  }
-  return {{ named("after", count, ".") }} : {{ Sums }}
-}
+{{ group.product(name, Shared, Sum, count, Words, fetches, buffer_slots) }}
 {%- endmacro %}
 
 {% macro each(name, changes) -%}
 {% set vectors = staged_pitch - 1 -%}
 {% set rounds = side * vectors // subgroup -%}
+{% set few = [tile.hooks, rounds] | min -%}
 // One row of fragments.
-func.func private @{{ name }}.row(%shared: {{ Shared }}, %at: index, %offset: index, %total0: {{ V }}, {{ declared("sum", Sum, tile.across) }})
+func.func private @{{ name }}.row(%shared: {{ Shared }}, %at: index, %offset: index, %before: {{ V }}, {{ declared("sum", Sum, tile.across) }})
     -> ({{ V }}, {{ repeated(Sum, tile.across) }}) {
   {{ part }}
-  {% call let() %} base = subgroup * {{ side * staged_pitch }} {% endcall %}
+  {% call let() %}
+    base = subgroup * {{ side * staged_pitch }}
+    c = side + thread % {{ vectors }} * 4
+  {% endcall %}
   {{ group.barrier() }}
   {%- for column in range(tile.across) %}
   {% call let() %} fragment{{ column }} = base + {{ column * side // 4 }} {% endcall %}
   gpu.subgroup_mma_store_matrix %sum.{{ column }}, %shared[%fragment{{ column }}] leadDimension {{ staged_pitch }} : {{ Sum }}, {{ Shared }}
   {%- endfor %}
   {{ group.barrier() }}
-  {%- for round in range(rounds) %}
   {% call let() %}
-    number{{ round }} = {{ round * subgroup }} + thread % {{ subgroup }}
-    slot{{ round }} = base + number{{ round }} // {{ vectors }} * {{ staged_pitch }} + number{{ round }} % {{ vectors }}
-    r{{ round }} = top + offset + number{{ round }} // {{ vectors }}
-    c{{ round }} = side + number{{ round }} % {{ vectors }} * 4
+    zero = 0
+    few = {{ few }}
+    rounds = {{ rounds }}
   {% endcall %}
-  %old{{ round }} = memref.load %shared[%slot{{ round }}] : {{ Shared }}
-  %new{{ round }}, %term{{ round }} = func.call @{{ name }}.hook(%at, %r{{ round }}, %c{{ round }}, %old{{ round }})
-    : (index, index, index, {{ V }}) -> ({{ V }}, {{ V }})
-  %total{{ round + 1 }} = arith.addf %total{{ round }}, %term{{ round }} : {{ V }}
-  {%- if changes %}
-  memref.store %new{{ round }}, %shared[%slot{{ round }}] : {{ Shared }}
-  {%- endif %}
-  {%- endfor %}
+  %total = scf.for %done = %zero to %rounds step %few iter_args(%total0 = %before) -> {{ V }} {
+    {%- for each in range(few) %}
+    {% call let() %}
+      line{{ each }} = (done + {{ each }}) * {{ subgroup // vectors }} + thread % {{ subgroup }} // {{ vectors }}
+      slot{{ each }} = base + line{{ each }} * {{ staged_pitch }} + thread % {{ vectors }}
+      r{{ each }} = top + offset + line{{ each }}
+    {% endcall %}
+    %old{{ each }} = memref.load %shared[%slot{{ each }}] : {{ Shared }}
+    %new{{ each }}, %term{{ each }} = func.call @{{ name }}.hook(%at, %r{{ each }}, %c, %old{{ each }})
+      : (index, index, index, {{ V }}) -> ({{ V }}, {{ V }})
+    %total{{ each + 1 }} = arith.addf %total{{ each }}, %term{{ each }} : {{ V }}
+    {%- endfor %}
+    {%- for each in range(few) %}
+    func.call @{{ name }}.into(%at, %r{{ each }}, %c, %new{{ each }}) : (index, index, index, {{ V }}) -> ()
+    {%- if changes %}
+    memref.store %new{{ each }}, %shared[%slot{{ each }}] : {{ Shared }}
+    {%- endif %}
+    {%- endfor %}
+    scf.yield %total{{ few }} : {{ V }}
+  }
   {%- if changes %}
   {{ group.barrier() }}
   {%- for column in range(tile.across) %}
   %changed.{{ column }} = gpu.subgroup_mma_load_matrix %shared[%fragment{{ column }}] leadDimension {{ staged_pitch }} : {{ Shared }} -> {{ Sum }}
   {%- endfor %}
   {%- endif %}
-  return %total{{ rounds }}, {{ named("changed" if changes else "sum", tile.across, ".") }} : {{ V }}, {{ repeated(Sum, tile.across) }}
+  return %total, {{ named("changed" if changes else "sum", tile.across, ".") }} : {{ V }}, {{ repeated(Sum, tile.across) }}
 }
 
 func.func private @{{ name }}(%shared: {{ Shared }}, {{ declared("sum", Sum, count) }}, %at: index, %height: index, %width: index)

@@ -3,8 +3,8 @@
     The tile of sums lies on the stack. For each step of K both factors are copied beside it, as f32, and the
     right one in panels of `across` vectors. The innermost loop keeps `rows` x `across` vectors in registers.
     Nothing is carried in SSA values, so the group of sums is one placeholder. -#}
-{% from "tiled/syntax.mlir" import let, named, repeated, carried, declared, transpose -%}
-{% from "tiled/interface.mlir" import V with context -%}
+{% from "tiled/syntax.mlir" import let, arguments, named, repeated, carried, declared, transpose -%}
+{% from "tiled/interface.mlir" import V, sizes with context -%}
 {% from "tiled/engines/cpu_tensors.mlir" import tensor as cpu_tensor with context -%}
 {% set tensor = cpu_tensor -%}
 {% set threads, count, Sum = 1, 1, "i1" -%}
@@ -87,7 +87,7 @@ func.func private @add_up(%shared: {{ Shared }}, %own: {{ V }}) -> {{ V }} {
   {% endcall %}
 {%- endmacro %}
 
-{% macro product(name, left, right, left_turned, right_turned) -%}
+{% macro product(name, left, right, left_turned, right_turned, then, lag) -%}
 {% set row_pitch, k_pitch = (1, tile.m + lanes) if left_turned else (tile.k + lanes, 1) -%}
 {% set Block = repeated(V, block) -%}
 {% set left_origin = ("left_k + done", "left_i") if left_turned else ("left_i", "left_k + done") -%}
@@ -95,19 +95,44 @@ func.func private @add_up(%shared: {{ Shared }}, %own: {{ V }}) -> {{ V }} {
 {% macro left_slot(column) %}{{ left_start + column }} + row * {{ row_pitch * k_pitch }}{% endmacro -%}
 {% macro right_slot(column) %}{{ right_start + column // panel * panel * tile.k + column % panel }} + row * {{ panel }}{% endmacro -%}
 
-{#- Register block number %turn asks for its share of the cache lines that the next step will copy. -#}
-{% macro ask_ahead(source, side, origin, size, k_is_column) -%}
-  {%- set per_row, rows = [(tile.k if k_is_column else size) // 16, 1] | max, size if k_is_column else tile.k %}
+{#- Register block number %turn asks for its share of the rows of a tile, if `wanted`. `prefetch` is a function
+    of the `whole` and of a row and a column. -#}
+{% macro ask(prefetch, whole, top, left, rows, columns, wanted="turn >= 0") -%}
   {%- set blocks = tall // tile.rows * (tile.n // panel) %}
-  {%- set share = (rows * per_row + blocks - 1) // blocks %}
-  {%- for each in range(share) %}
-  {% call let() %}
-    {{ side }}_line{{ each }} = min(turn * {{ share }} + {{ each }}, {{ rows * per_row - 1 }})
-    {{ side }}_row{{ each }} = {{ origin[0] }} + {{ side }}_line{{ each }} // {{ per_row }} + {{ 0 if k_is_column else tile.k }}
-    {{ side }}_column{{ each }} = {{ origin[1] }} + {{ side }}_line{{ each }} % {{ per_row }} * 16 + {{ tile.k if k_is_column else 0 }}
-  {% endcall %}
-  func.call @{{ source }}.prefetch(%{{ side }}_matrix, %{{ side }}_row{{ each }}, %{{ side }}_column{{ each }}) : (index, index, index) -> ()
+  {%- set share = (rows + blocks - 1) // blocks %}
+  scf.execute_region {
+    {% call let() %} asks = turn * {{ share }} < {{ rows }} and {{ wanted }} {% endcall %}
+    scf.if %asks {
+      {%- for row in range(share) %}{% for column in range(0, columns, 16) %}
+      {%- set line = "line%d_%d" % (row, column) %}
+      {{ arguments(line, [whole, "%s + turn * %d + %d" % (top, share, row), "%s + %d" % (left, column)]) }}
+      func.call @{{ prefetch }}({{ named(line, 3) }}) : (index, index, index) -> ()
+      {%- endfor %}{% endfor %}
+    }
+    scf.yield
+  }
+{%- endmacro -%}
+
+func.func private @{{ name }}.then(%at: index, %r: index, %c: index) {
+  {{ sizes() }}
+  {% call let() %}{{ place }}{% endcall %}
+  {%- for source, matrix, top, left in then %}
+  {{ arguments(source, [matrix, top ~ " + r", left ~ " + c"]) }}
+  func.call @{{ source }}.prefetch({{ named(source, 3) }}) : (index, index, index) -> ()
   {%- endfor %}
+  return
+}
+
+func.func private @{{ name }}.is_used(%r: index, %c: index) -> i1 {
+  {{ sizes() }}
+  {% call let() %}{{ place }}{% endcall %}
+  {% call let() %} is_used = {{ "r + %d + %s > c" % (tile.rows - 1, lag) if lag else "0 == 0" }} {% endcall %}
+  return %is_used : i1
+}
+
+{% macro ask_next_step(source, side, origin, size, k_is_column) -%}
+  {%- set top, left = origin[0] ~ " + %d" % (0 if k_is_column else tile.k), origin[1] ~ " + %d" % (tile.k if k_is_column else 0) %}
+  {{ ask(source ~ ".prefetch", side ~ "_matrix", top, left, *((size, tile.k) if k_is_column else (tile.k, size))) }}
 {%- endmacro -%}
 
 func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %left: index, %right: index, {{ declared("sum", V, block) }}) -> ({{ Block }}) {
@@ -126,7 +151,7 @@ func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %left: index, %rig
 }
 
 func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_matrix: index, %left_i: index, %left_k: index,
-    %right_matrix: index, %right_k: index, %right_i: index, %depth: index, %height: index, %width: index) -> (i1) {
+    %right_matrix: index, %right_k: index, %right_i: index, %depth: index, %at: index, %height: index, %width: index) -> (i1) {
   // Whole register blocks are computed. What they hold past the tile's height or width is never read.
   {% call let() %}
     tall = cdiv(height, {{ tile.rows }}) * {{ tile.rows }}
@@ -149,19 +174,22 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_mat
     {%- endif %}
 
     {% call _for("r", "tall", tile.rows) %}{% call _for("c", "wide", panel) %}
+      %is_used = func.call @{{ name }}.is_used(%r, %c) : (index, index) -> i1
       {% call let() %}
+        used = deep if is_used else 0
         turn = r // {{ tile.rows }} * {{ tile.n // panel }} + c // {{ panel }}
         zero = 0
         unroll = {{ tile.unroll }}
       {% endcall %}
       {%- if tile.prefetches %}
-      {{ ask_ahead(left, "left", left_origin, tile.m, not left_turned) }}
-      {{ ask_ahead(right, "right", right_origin, tile.n, right_turned) }}
+      {{ ask_next_step(left, "left", left_origin, tile.m, not left_turned) }}
+      {{ ask_next_step(right, "right", right_origin, tile.n, right_turned) }}
       {%- endif %}
+      {{ ask(name ~ ".then", "at", 0, 0, tile.m, tile.n, "done + %d >= depth" % tile.k) if then }}
       {%- for each in range(block) %}
       {{ _get("before.%d" % each, "r * %d + c + %d" % (tile.n, each // tile.across * tile.n + each % tile.across * lanes)) }}
       {%- endfor %}
-      {{ named("after", block, ".") }} = scf.for %k = %zero to %deep step %unroll iter_args({{ carried("sum0", "before", block) }}) -> ({{ Block }}) {
+      {{ named("after", block, ".") }} = scf.for %k = %zero to %used step %unroll iter_args({{ carried("sum0", "before", block) }}) -> ({{ Block }}) {
         {%- for each in range(tile.unroll) %}
         {% call let() %}
           left{{ each }} = {{ left_start }} + r * {{ row_pitch }} + (k + {{ each }}) * {{ k_pitch }}
@@ -193,6 +221,7 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %at: inde
     %row = scf.for %c = %zero to %width step %lanes iter_args(%before = %zeros) -> {{ V }} {
       {{ _get("sum", "r * %d + c" % tile.n) }}
       %new, %term = func.call @{{ name }}.hook(%at, %r, %c, %sum) : (index, index, index, {{ V }}) -> ({{ V }}, {{ V }})
+      func.call @{{ name }}.into(%at, %r, %c, %new) : (index, index, index, {{ V }}) -> ()
       {{ _put("new", "sum_slot") if changes }}
       %after = arith.addf %before, %term : {{ V }}
       scf.yield %after : {{ V }}

@@ -1,8 +1,7 @@
 {#- Products in f32 on any GPU, with no assumption about subgroups.
 
     A thread keeps `rows` x `across` vectors of the tile in registers. For each step of K, the threads fetch
-    both factors in blocks of 4 x 4 and lay them out in shared memory with k as the row. The next step's
-    fetch is under way while this one is multiplied. -#}
+    both factors in blocks of 4 x 4 and lay them out in shared memory with k as the row. -#}
 {% from "tiled/syntax.mlir" import let, named, repeated, carried, declared, transpose -%}
 {% from "tiled/interface.mlir" import V, sizes with context -%}
 {% import "tiled/engines/gpu_tensors.mlir" as access with context -%}
@@ -12,7 +11,7 @@
 {% set threads, count, Sum = down * along, tile.rows * tile.across, V -%}
 {% set Sums = repeated(V, count) -%}
 {% set pitch = (tile.m + tile.n) // 4 + 1 -%}
-{% set slots = [tile.k * pitch, threads] | max -%}
+{% set slots = [tile.buffers * tile.k * pitch, threads] | max -%}
 {% set Shared = group.Shared(slots) -%}
 
 {% macro workgroup(threads) %} workgroup_size = [{{ threads }}, 1, 1]{% endmacro %}
@@ -35,7 +34,7 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
   {% endcall %}
 {%- endmacro %}
 
-{% macro product(name, left, right, left_turned, right_turned) -%}
+{% macro product(name, left, right, left_turned, right_turned, then, lag) -%}
 {% set Words = access.Words(left) -%}
 {% set left_blocks, blocks = tile.m * tile.k // 16, (tile.m + tile.n) * tile.k // 16 -%}
 {% set rounds = (blocks + threads - 1) // threads -%}
@@ -48,8 +47,9 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
     is_left = block < {{ left_blocks }}
   {% endcall %}
 {%- endset -%}
+{% macro block_words(round) %}%words.{{ range(4 * round, 4 * round + 4) | join(", %words.") }}{% endmacro -%}
 
-func.func private @{{ name }}.fetch(%round: index, %left_matrix: index, %left_i: index, %left_k: index,
+func.func private @{{ name }}.fetch_block(%round: index, %left_matrix: index, %left_i: index, %left_k: index,
     %right_matrix: index, %right_k: index, %right_i: index, %done: index) -> ({{ repeated(Words, 4) }}) {
   {{ sizes() }}
   {{ choose }}
@@ -68,7 +68,7 @@ func.func private @{{ name }}.fetch(%round: index, %left_matrix: index, %left_i:
   return %fetched#0, %fetched#1, %fetched#2, %fetched#3 : {{ repeated(Words, 4) }}
 }
 
-func.func private @{{ name }}.stash(%shared: {{ Shared }}, %round: index, {{ declared("words", Words, 4) }}) {
+func.func private @{{ name }}.stash_block(%shared: {{ Shared }}, %base: index, %round: index, {{ declared("words", Words, 4) }}) {
   {{ sizes() }}
   {{ choose }}
   {%- for row in range(4) %}
@@ -79,7 +79,7 @@ func.func private @{{ name }}.stash(%shared: {{ Shared }}, %round: index, {{ dec
     {{ _locate(number, size, k_is_column) }}
     {{ transpose("turned", "x", 4, V) if k_is_column }}
     {%- for row in range(4) %}
-    {% call let() %} slot_{{ row }} = (k + {{ row }}) * {{ pitch }} + {{ first }} + i // 4 {% endcall %}
+    {% call let() %} slot_{{ row }} = base + k * {{ pitch }} + i // 4 + {{ row * pitch + first }} {% endcall %}
     memref.store %{{ "turned" if k_is_column else "x" }}.{{ row }}, %shared[%slot_{{ row }}] : {{ Shared }}
     {%- endfor %}
   }{{ " else {" if loop.first }}
@@ -87,15 +87,14 @@ func.func private @{{ name }}.stash(%shared: {{ Shared }}, %round: index, {{ dec
   return
 }
 
-func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %k: index, {{ declared("sum", V, count) }}) -> ({{ Sums }}) {
-  {{ sizes() }}
+func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %left: index, %right: index, {{ declared("sum", V, count) }}) -> ({{ Sums }}) {
   {%- for column in range(tile.across) %}
-  {% call let() %} right_at{{ column }} = k * {{ pitch }} + {{ tile.m // 4 + column * along }} + thread % {{ along }} {% endcall %}
+  {% call let() %} right_at{{ column }} = right + {{ column * along }} {% endcall %}
   %right{{ column }} = memref.load %shared[%right_at{{ column }}] : {{ Shared }}
   {%- endfor %}
   {%- for row in range(tile.rows) %}
   {%- if row % 4 == 0 %}
-  {% call let() %} left_at{{ row }} = k * {{ pitch }} + {{ row // 4 * down }} + thread // {{ along }} {% endcall %}
+  {% call let() %} left_at{{ row }} = left + {{ row // 4 * down }} {% endcall %}
   %four{{ row }} = memref.load %shared[%left_at{{ row }}] : {{ Shared }}
   {%- endif %}
   %left{{ row }} = vector.shuffle %four{{ row - row % 4 }}, %four{{ row - row % 4 }} {{ [row % 4] * 4 }} : {{ V }}, {{ V }}
@@ -106,42 +105,46 @@ func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %k: index, {{ decl
   return {{ named("new", count, ".") }} : {{ Sums }}
 }
 
-func.func private @{{ name }}(%shared: {{ Shared }}, {{ declared("before", V, count) }}, {{ declared("origin", "index", 6) }},
-    %depth: index, %height: index, %width: index) -> ({{ Sums }}) {
-  // A round fetches one step and multiplies the step before it, so there is one more round than steps.
+func.func private @{{ name }}.fetch({{ declared("origin", "index", 7) }}) -> ({{ repeated(Words, 4 * rounds) }}) {
+  {%- for round in range(rounds) %}
+  %round{{ round }} = arith.constant {{ round }} : index
+  {{ block_words(round) }} = func.call @{{ name }}.fetch_block(%round{{ round }}, {{ named("origin", 7, ".") }})
+    : ({{ repeated("index", 8) }}) -> ({{ repeated(Words, 4) }})
+  {%- endfor %}
+  return {{ named("words", 4 * rounds, ".") }} : {{ repeated(Words, 4 * rounds) }}
+}
+
+func.func private @{{ name }}.stash(%shared: {{ Shared }}, %base: index, {{ declared("words", Words, 4 * rounds) }}) {
+  {%- for round in range(rounds) %}
+  %round{{ round }} = arith.constant {{ round }} : index
+  func.call @{{ name }}.stash_block(%shared, %base, %round{{ round }}, {{ block_words(round) }})
+    : ({{ Shared }}, index, index, {{ repeated(Words, 4) }}) -> ()
+  {%- endfor %}
+  return
+}
+
+func.func private @{{ name }}.step(%shared: {{ Shared }}, %base: index, {{ declared("sum", V, count) }}) -> ({{ Sums }}) {
+  {{ sizes() }}
   {% call let() %}
     zero = 0
-    step = {{ tile.k }}
-    unroll = {{ tile.unroll }}
-    end = depth + step if depth > 0 else 0
+    end = {{ tile.k * pitch }}
+    stride = {{ tile.unroll * pitch }}
   {% endcall %}
-  {{ named("after", count, ".") }} = scf.for %done = %zero to %end step %step
-      iter_args({{ carried("sum", "before", count) }}) -> ({{ Sums }}) {
-    {%- for round in range(rounds) %}
-    %round{{ round }} = arith.constant {{ round }} : index
-    {{ named("words%d" % round, 4) }} = func.call @{{ name }}.fetch(%round{{ round }}, {{ named("origin", 6, ".") }}, %done)
-      : ({{ repeated("index", 8) }}) -> ({{ repeated(Words, 4) }})
+  {{ named("more", count, ".") }} = scf.for %done = %zero to %end step %stride iter_args({{ carried("part0", "sum", count) }}) -> ({{ Sums }}) {
+    {%- for each in range(tile.unroll) %}
+    {% call let() %}
+      left{{ each }} = base + done + thread // {{ along }} + {{ each * pitch }}
+      right{{ each }} = base + done + thread % {{ along }} + {{ each * pitch + tile.m // 4 }}
+    {% endcall %}
+    {{ named("part%d" % (each + 1), count, ".") }} = func.call @{{ name }}.rank_one(%shared, %left{{ each }}, %right{{ each }}, {{ named("part%d" % each, count, ".") }})
+      : ({{ Shared }}, index, index, {{ Sums }}) -> ({{ Sums }})
     {%- endfor %}
-    {% call let() %} stashed = min(done, step) {% endcall %}
-    {{ named("more", count, ".") }} = scf.for %k = %zero to %stashed step %unroll
-        iter_args({{ carried("part0", "sum", count) }}) -> ({{ Sums }}) {
-      {%- for each in range(tile.unroll) %}
-      {% call let() %} k{{ each }} = k + {{ each }} {% endcall %}
-      {{ named("part%d" % (each + 1), count, ".") }} = func.call @{{ name }}.rank_one(%shared, %k{{ each }}, {{ named("part%d" % each, count, ".") }})
-        : ({{ Shared }}, index, {{ Sums }}) -> ({{ Sums }})
-      {%- endfor %}
-      scf.yield {{ named("part%d" % tile.unroll, count, ".") }} : {{ Sums }}
-    }
-    {{ group.barrier() }}
-    {%- for round in range(rounds) %}
-    func.call @{{ name }}.stash(%shared, %round{{ round }}, {{ named("words%d" % round, 4) }})
-      : ({{ Shared }}, index, {{ repeated(Words, 4) }}) -> ()
-    {%- endfor %}
-    {{ group.barrier() }}
-    scf.yield {{ named("more", count, ".") }} : {{ Sums }}
+    scf.yield {{ named("part%d" % tile.unroll, count, ".") }} : {{ Sums }}
   }
-  return {{ named("after", count, ".") }} : {{ Sums }}
+  return {{ named("more", count, ".") }} : {{ Sums }}
 }
+
+{{ group.product(name, Shared, V, count, Words, 4 * rounds, tile.k * pitch) }}
 {%- endmacro %}
 
 {#- Registers cannot be indexed. So each round takes the first few sums, and moves them to the back. -#}
@@ -168,7 +171,10 @@ func.func private @{{ name }}(%shared: {{ Shared }}, {{ declared("before", V, co
       : (index, index, index, {{ V }}) -> ({{ V }}, {{ V }})
     %total{{ each + 1 }} = arith.addf %total{{ each }}, %term{{ each }} : {{ V }}
     {%- endfor %}
-    scf.yield {% for each in range(few, count) %}%sum.{{ each }}, {% endfor %}{{ named("new", few, ".") }}, %total{{ few }} : {{ Sums }}, {{ V }}
+    {%- for each in range(few) %}
+    func.call @{{ name }}.into(%at, %r{{ each }}, %c{{ each }}, %new.{{ each }}) : (index, index, index, {{ V }}) -> ()
+    {%- endfor %}
+    scf.yield {% for each in range(few, count) %}%sum.{{ each }}, {% endfor %}{{ named("new" if changes else "sum", few, ".") }}, %total{{ few }} : {{ Sums }}, {{ V }}
   }
   return {{ named("after", count, ".") }}, %total : {{ Sums }}, {{ V }}
 }

@@ -26,16 +26,10 @@ vector<{{ run if tensors[name].element == "f32" else run // 2 }}xi32>
 {{ _function(name ~ ".bits", result="i32") }}
   {{ locate }}
   {{ buffer(name, "i32") }}
-  %zero = arith.constant 0 : i32
-  %bits = scf.if %inside -> i32 {
-    {% call let() %} at = index // {{ packed }} {% endcall %}
-    %word = memref.load %buffer[%at] : {{ Buffer("i32") }}
-    %position = arith.index_castui %index : index to i32
-    {% call let("i32") %} own = {{ "word" if packed == 1 else "word >> position % 2 * 16 & 0xFFFF" }} {% endcall %}
-    scf.yield %own : i32
-  } else {
-    scf.yield %zero : i32
-  }
+  {% call let() %} at = index // {{ packed }} if inside else 0 {% endcall %}
+  %word = memref.load %buffer[%at] : {{ Buffer("i32") }}
+  %position = arith.index_castui %index : index to i32
+  {% call let("i32") %} bits = {{ "word" if packed == 1 else "word >> position % 2 * 16 & 0xFFFF" }} if inside else 0 {% endcall %}
   return %bits : i32
 }
 

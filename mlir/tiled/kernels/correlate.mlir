@@ -18,9 +18,9 @@ width = min({{ N }} - n, {{ tile.n }})
 {{ k.tensor("dz", "T", N) }}
 {{ k.tensor("mask", 1, N) }}
 {{ k.tensor("out", D, N) }}
-{{ k.product("xdz", "x", "dz", left_turned=true) }}
+{{ k.product("xdz", "x", "dz", left_turned=true, then=[("out", "part", "d", "n")]) }}
 
-{% call k.hook("write") %}{{ k.store("out", "part", "d + r", "n + c", "sum") }}{% endcall %}
+{{ k.hook("write", into=("out", "part", "d + r", "n + c")) }}
 
 {% call k.each_tile() %}
   {{ k.find_live("n", tile.n) }}

@@ -19,9 +19,9 @@ width = min({{ N }} - n, {{ tile.n }})
 {{ k.tensor("mask", 1, N) }}
 {{ k.tensor("grad", "T", N) }}
 {{ k.tensor("out", "T", N) }}
-{{ k.product("xw", "x", "weight") }}
+{{ k.product("xw", "x", "weight", then=[("grad", "bh", "t", "n"), ("out", "bh", "t", "n")]) }}
 
-{% call k.hook("activate") %}
+{% call k.hook("activate", into=("out", "bh", "t + r", "n + c")) %}
   {{ k.load("bias", "bias", 0, "h", "n + c") }}
   {{ k.load_one("threshold", "threshold", 0, 0, 0) }}
   {{ k.load("mask", "mask", 0, 0, "n + c") }}
@@ -36,8 +36,7 @@ width = min({{ N }} - n, {{ tile.n }})
   %excess_bits = arith.bitcast %excess : {{ V }} to {{ Bits }}
   %mask_bits = arith.bitcast %mask : {{ V }} to {{ Bits }}
   {% call let(Bits) %} closed = excess_bits <= 0xFF800000 or excess_bits == 0 or mask_bits << 1 == 0 {% endcall %}
-  %y = arith.select %closed, %zeros, %passed : vector<{{ lanes }}xi1>, {{ V }}
-  {{ k.store("out", "bh", "t + r", "n + c", "y") }}
+  %new = arith.select %closed, %zeros, %passed : vector<{{ lanes }}xi1>, {{ V }}
 {% endcall %}
 
 {% call k.each_tile() %}

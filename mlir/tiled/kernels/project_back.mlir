@@ -17,7 +17,7 @@ width = min({{ D }} - d, {{ tile.n }})
 {{ k.tensor("out", "T", D) }}
 {{ k.product("dzw", "dz", "weight", right_turned=true) }}
 
-{% call k.hook("write") %}{{ k.store("out", "bh", "t + r", "d + c", "sum") }}{% endcall %}
+{{ k.hook("write", into=("out", "bh", "t + r", "d + c")) }}
 
 {% call k.each_tile() %}
   {{ k.clear("empty") }}

@@ -27,9 +27,9 @@ width = min({{ WIDTH }} - column, {{ tile.n }})
 {{ k.powers_tensor() }}
 {{ k.tensor("out", "T", WIDTH) }}
 {{ k.terms_tensor() }}
-{{ k.product("read", "x", "states", right_turned=turned) }}
+{{ k.product("read", "x", "states", right_turned=turned, then=[("y", "bh", "t", "column")] if turned else []) }}
 {{ k.product("read_more", "bv", "ds", right_turned=true) if turned }}
-{{ k.product("attend", "pairs", "y", left_turned=FORM == "value") }}
+{{ k.product("attend", "pairs", "y", left_turned=FORM == "value", then=[("out", "bh", "t", "column")]) }}
 
 {% call k.hook("weigh", changes=true, adds="terms" in tensors) %}
   {% call let() %} exponent = {{ k.exponent("b" if FORM == "value" else "a", "t + r") }} {% endcall %}
@@ -43,7 +43,7 @@ width = min({{ WIDTH }} - column, {{ tile.n }})
   {%- endif %}
 {% endcall %}
 
-{% call k.hook("write") %}{{ k.store("out", "bh", "t + r", "column + c", "sum") }}{% endcall %}
+{{ k.hook("write", into=("out", "bh", "t + r", "column + c")) }}
 
 {% call k.each_tile() %}
   // A scan with no initial state stored nothing for the chunk that it entered first.

@@ -26,7 +26,7 @@ width = min({{ D }} - d, {{ tile.n }})
 {{ k.powers_tensor() }}
 {% for name in ("initial", "probe", "states", "final") %}{{ k.tensor(name, N, D) }}{% endfor %}
 {{ k.terms_tensor() }}
-{{ k.product("update", "query", "weighted", left_turned=true) }}
+{{ k.product("update", "query", "weighted", left_turned=true, then=[("states", "bh * chunks + (chunks - 2 - at if reverse == 1 else at + 1)", "n", "d")]) }}
 
 {#- Row N is past the edge, which turns a read or a write off. -#}
 {% call k.hook("enter", changes=true, adds="terms" in tensors) %}
@@ -44,7 +44,7 @@ width = min({{ D }} - d, {{ tile.n }})
   {%- endif %}
 {% endcall %}
 
-{% call k.hook("leave") %}{{ k.store("final", "bh", "n + r", "d + c", "sum") }}{% endcall %}
+{{ k.hook("leave", into=("final", "bh", "n + r", "d + c")) }}
 
 {% call k.each_tile() %}
   {% call let() %}
@@ -60,7 +60,7 @@ width = min({{ D }} - d, {{ tile.n }})
     %after = arith.addf %before, %decayed_term : {{ V }}
     // The last chunk's update matters only to the final state.
     {% set t = "chunk * %d" % C -%}
-    {{ k.multiply("next", "decayed", "update", ("bh", "n", t), ("bh", t, "d"), "length if at + 1 < chunks + wants_final else 0") }}
+    {{ k.multiply("next", "decayed", "update", ("bh", "n", t), ("bh", t, "d"), "length if at + 1 < chunks + wants_final else 0", "at") }}
     scf.yield {{ k.sums("next") }}, %after : {{ k.Sums }}, {{ V }}
   }
   scf.if %has_final {

@@ -25,9 +25,9 @@ width = max(min(T - s, {{ tile.n }}), 0) if needed else 0
 {{ k.powers_tensor() }}
 {% for name in ("probe", "out", "bare") %}{{ k.tensor(name, "T", C) }}{% endfor %}
 {{ k.terms_tensor() }}
-{{ k.product("xy", "x", y, right_turned=true) }}
+{{ k.product("xy", "x", y, right_turned=true, lag="t - s") }}
 
-{% call k.hook("mask", adds="terms" in tensors) %}
+{% call k.hook("mask", adds="terms" in tensors, into=("out", "bh", "t + r", "column + c")) %}
   {% call let() %}
     lag = t + r - s - c
     h = bh % {{ H }}
@@ -43,8 +43,7 @@ width = max(min(T - s, {{ tile.n }}), 0) if needed else 0
   {{ k.load_one("g", "powers", "h", 0, 1) }}
   %decayed = arith.mulf %decays, %sum : {{ V }}
   %e = arith.select %causal, %decayed, %zeros : {{ Causal }}, {{ V }}
-  %a = arith.mulf %g, %e : {{ V }}
-  {{ k.store("out", "bh", "t + r", "column + c", "a") }}
+  %new = arith.mulf %g, %e : {{ V }}
   {{ k.store("bare", "bh", "t + r", "column + c", "e") if "bare" in tensors }}
   {%- if "terms" in tensors %}
   {{ k.load("probe", "probe", "bh", "t + r", "column + c") }}
