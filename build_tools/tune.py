@@ -28,15 +28,15 @@ SPAWN = multiprocessing.get_context("spawn")
 
 
 def _build_one(folder: Path, name: str, candidate: Candidate) -> bool:
-    from dragon_iree.compiler import _build, _entries, _kernels, _targets
+    from dragon_iree.compiler import _entries, _kernels, _parts, _targets
 
     architecture, dtype, group, tiles = candidate
     shipped, (row, *_) = Tiling.load(architecture, dtype), _rows(group, dtype)
     sizes = row.shape.heads, row.shape.embd, row.shape.latent, dtype
     kernels = _kernels.tensor_core(architecture, replace(shipped, tiles=shipped.tiles | tiles))
-    chosen = [(_targets.TARGETS[f"cuda-{architecture}"], kernels)]
+    spec, programs = _targets.TARGETS[f"cuda-{architecture}"], _entries.select(*sizes, GROUPS[group].entries)
     try:
-        _build.write_bundle(folder / name, sizes, _entries.select(*sizes, GROUPS[group].entries), chosen)
+        _parts.write_module(folder / name, sizes, programs, spec, kernels)
     except DragonError as error:
         print(f"{name}: left out: {error}", flush=True)
         return False

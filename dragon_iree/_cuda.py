@@ -42,6 +42,15 @@ def cards() -> tuple[Card, ...]:
     return tuple(card(ask("cuDeviceGet", index)) for index in range(ask("cuDeviceGetCount")))
 
 
+def absence() -> str:
+    """Why there are no cards, and the remedy."""
+    try:
+        status = ctypes.CDLL(LIBRARY).cuInit(0)
+    except OSError:
+        return f"{LIBRARY} is missing, so install NVIDIA's driver"
+    return f"NVIDIA's driver shows no card (status {status}), so check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
+
 @functools.cache
 def _primary_context(index: int) -> tuple[ctypes.CDLL, ctypes.c_void_p]:
     driver, device, context = ctypes.CDLL(LIBRARY), ctypes.c_int(), ctypes.c_void_p()

@@ -1,2 +1,6 @@
 class DragonError(Exception):
-    """A refusal. Its message is one line: what came, what was needed, and what to do."""
+    """A refusal. Its message says what came, what was needed and what to do."""
+
+
+class Unsupported(DragonError):
+    """Nothing is broken: this machine lacks the device, or the sizes are past a stated limit."""

@@ -112,3 +112,12 @@ def adapters() -> tuple[Adapter, ...]:
         return tuple(_adapter(loader, instance, ctypes.c_void_p.from_buffer_copy(each)) for each in handles)
     finally:
         loader.vkDestroyInstance(instance, None)
+
+
+def absence() -> str:
+    """Why there are no devices, and the remedy."""
+    try:
+        ctypes.CDLL(LIBRARY)
+    except OSError:
+        return f"{LIBRARY} is missing, so install the Vulkan loader and your GPU's driver"
+    return "the Vulkan loader finds no driver, so install your GPU's"

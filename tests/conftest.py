@@ -1,6 +1,6 @@
 """Options that choose where the tests run, and bundles that are built once for all of them.
 
-Nothing here imports JAX or the compiler, so the runtime's tests also run from prebuilt bundles.
+Only a build imports JAX and the compiler, so the runtime's tests also run from prebuilt bundles.
 """
 
 import functools
@@ -12,10 +12,10 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
-from build_tools.build_cases import Setup, build_case
 from dragon_iree import runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Trial
+from tests.setups import Setup
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -31,9 +31,10 @@ def pytest_addoption(parser):
     parser.addoption(
         "--on", type=Setup.parse, help="test only this TARGET:KERNELS, such as cuda-sm90:tensor-core"
     )
-    parser.addoption("--bundles", type=Path, help="where build_tools/build_cases.py left its bundles")
+    parser.addoption("--bundles", type=Path, help="where `dragon-iree conformance build` left its bundles")
     parser.addoption("--all-cases", action="store_true", help="every case in every dtype, not a subset")
     parser.addoption("--require-vulkan", action="store_true", help="fail, and do not skip, without a device")
+    parser.addoption("--require-qemu", action="store_true", help="fail, and do not skip, without qemu-user")
 
 
 def pytest_configure(config):
@@ -54,6 +55,20 @@ def pytest_generate_tests(metafunc):
     )
 
 
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that parallel workers have in common."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(shared):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DRAGON_IREE_CACHE", str(shared / "cache"))
+        yield
+
+
 @pytest.fixture
 def setup(request):
     return request.config.getoption("--on") or CPU
@@ -70,24 +85,23 @@ def needs_vulkan(request):
 
 
 @pytest.fixture
-def bundle_for(request, setup, needs_vulkan, tmp_path_factory):
+def bundle_for(request, setup, needs_vulkan, shared):
     """The folder of a case's bundle. Parallel workers share what any of them has built."""
     if setup.device == "vulkan":
         needs_vulkan()
     prebuilt = request.config.getoption("--bundles")
-    shared = tmp_path_factory.getbasetemp()
-    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
 
     def find(case, dtype):
-        path = setup.path(prebuilt or shared, case, dtype)
+        path = (prebuilt or shared) / setup.bundle(case, dtype)
         if prebuilt is None:
+            from dragon_iree import compiler
+
             with FileLock(shared / f"{path.parent.name}-{path.name}.lock"):
                 if not path.exists():
-                    with pytest.MonkeyPatch.context() as patch:
-                        # The portable StableHLO takes much of a build, and the tests read only one bundle's.
-                        if (setup, case.entries, dtype) != (CPU, None, "f32"):
-                            patch.setattr("dragon_iree.compiler._build._portable", lambda programs: b"")
-                        build_case(case, dtype, setup, shared)
+                    compiler.build(
+                        path, **case.sizes._asdict(), **setup._asdict(), dtype=dtype, entries=case.entries,
+                        modules_only=(setup, case.entries, dtype) != (CPU, None, "f32"),
+                    )  # fmt: skip
         return path
 
     return find

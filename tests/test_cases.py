@@ -2,8 +2,8 @@
 
 import pytest
 
-from build_tools.build_cases import Setup
 from dragon_iree.conformance._cases import CASES
+from tests.setups import Setup
 
 CPU, CPU_CODEGEN = Setup("cpu", "tiled"), Setup("cpu", "codegen")
 PORTABLE, DESKTOP = Setup("vulkan-portable", "tiled"), Setup("vulkan-desktop", "tiled")

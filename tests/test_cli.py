@@ -2,50 +2,39 @@
 
 import json
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dragon_iree import _benchmark, cli, runtime
-
-ROOT = Path(__file__).parents[1]
-
-
-def run(*arguments, cwd=None):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
-
-
-def dragon_iree(*arguments, cwd=None):
-    return run("-m", "dragon_iree", *arguments, cwd=cwd)
+from tests.commands import FORMAT_1, ROOT, dragon_iree, python
 
 
 def test_build_then_inspect_then_bench(tmp_path):
-    options = [
-        "--heads",
-        "2",
-        "--embd",
-        "4",
-        "--latent",
-        "6",
-        "--dtype",
-        "bf16",
-        "--target",
-        "cpu",
-        "--entries",
-        "relu_lowrank",
-    ]
-    built = dragon_iree("build", *options, "-o", tmp_path / "new" / "ops")
+    options, path = "--heads 2 --embd 4 --latent 6 --dtype bf16 --target cpu", tmp_path / "new" / "ops"
+    built = dragon_iree("build", *options.split(), "--entries", "relu_lowrank", "--no-cache", "-o", path)
     assert built.returncode == 0, built.stderr
     assert built.stdout.endswith("ops: cpu (tiled)\n")
-    assert "-> (y: bf16[B,2,T,6])" in dragon_iree("inspect", tmp_path / "new" / "ops").stdout
-    (row,) = json.loads(dragon_iree("bench", tmp_path / "new" / "ops", "--json", "--seconds", "0").stdout)[
-        "rows"
-    ]
+    assert "cpu (1 of 1): compiling\n" in built.stderr
+    signature = "mask: f32[6], y_storage: buffer, scratch: buffer) -> (y: bf16[B,2,T,6])"
+    assert signature in dragon_iree("inspect", path).stdout
+    (row,) = json.loads(dragon_iree("bench", path, "--json", "--seconds", "0").stdout)["rows"]
     assert row["label"] == "relu_lowrank forward"
     assert 0 < row["error"] < row["limit"] == 1e-2
+
+
+def test_inspect_gives_the_memory_that_a_call_takes(bundle, trial):
+    sizes = "--batch", 5, "--time", 1000
+    memory = json.loads(dragon_iree("inspect", bundle, "--json", *sizes).stdout)["memory"]
+    for entry in trial.module.manifest.entries:
+        signature = trial.module._engine.signature(entry, 5, 1000)
+        assert memory[entry.name] == {
+            "inputs": {slot.name: slot.size for slot in signature.inputs},
+            "results": {slot.name: slot.size for slot in signature.results},
+            "scratch": {"cpu": signature.scratch},
+        }
+    assert "bytes of results: y 960,000\n" in dragon_iree("inspect", bundle, *sizes).stdout
 
 
 def test_devices():
@@ -60,6 +49,14 @@ def test_devices():
         ("build --heads 1", "--embd"),
         ("inspect nowhere", "nowhere/manifest.json"),
         ("bench nowhere", "nowhere/manifest.json"),
+        ("verify nowhere", "nowhere/manifest.json"),
+        (f"verify {FORMAT_1} --device tpu", "device: got 'tpu'"),
+        (f"inspect {FORMAT_1} --batch 0", "batch: got 0"),
+        (f"inspect {FORMAT_1} --time 99999999", "the limit is"),
+        ("conformance --cases nothing", "cases: got 'nothing'"),
+        ("conformance --jobs 2 run nowhere", "put them after it"),
+        ("conformance build out --target cpu --kernels tensor-core", "needs some of tiled, codegen"),
+        ("conformance run nowhere", "nowhere/conformance.json"),
         ("frobnicate", "frobnicate"),
     ],
 )
@@ -82,7 +79,7 @@ def test_bench_fails_on_a_wrong_result(bundle, monkeypatch):
 
 
 def test_the_demo(tmp_path):
-    done = run(ROOT / "examples" / "demo.py", cwd=tmp_path)
+    done = python(ROOT / "examples" / "demo.py", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (done.stdout.count(": ok\n"), done.stdout.count(" ms\n")) == (9, 4)
 
@@ -94,5 +91,5 @@ def test_the_python_in_the_docs_runs(bundle, tmp_path):
     for page in ("README.md", "docs/runtime.md", "docs/ops.md"):
         blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
         assert blocks
-        done = run("-c", "\n".join(blocks), cwd=tmp_path)
+        done = python("-c", "\n".join(blocks), cwd=tmp_path)
         assert done.returncode == 0, f"{page}: {done.stderr}"

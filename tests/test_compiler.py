@@ -1,8 +1,9 @@
 """What a build refuses, what it writes, and the CUDA modules, which are built and assembled without a GPU."""
 
-import importlib.util
+import importlib.metadata
 import re
 import subprocess
+import sys
 from dataclasses import replace
 
 import jax
@@ -11,7 +12,6 @@ import triton
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
-from build_tools.build_cases import Setup
 from dragon_iree import DragonError, compiler
 from dragon_iree import bundle as bundles
 from dragon_iree.compiler import _entries, _kernels, _module, _targets
@@ -22,6 +22,7 @@ from dragon_iree.kernels.cuda.tiling import Tile, Tiling
 from dragon_iree.kernels.tiled import tiling as tiled
 from dragon_iree.ops._primitive import Lowering, lowering
 from dragon_iree.runtime._executable import Slot
+from tests.setups import Setup
 
 SIZES = {"heads": 2, "embd": 8, "latent": 16}
 TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
@@ -41,7 +42,7 @@ def assemble(ptx, gpu, folder):
         ({"embd": 2.5}, "embd: got 2.5"),
         ({"latent": 2**21}, "each may be at most"),
         ({"dtype": "int8"}, "dtype: got 'int8'"),
-        ({"target": "cpu,metal"}, "target: got 'metal', needs some of"),
+        ({"target": "cpu,tpu"}, "target: got 'tpu', needs some of"),
         ({"target": []}, "target: got none"),
         ({"target": 3}, "target: got 3"),
         ({"entries": "relu"}, "entries: got 'relu'"),
@@ -62,13 +63,19 @@ def test_build_refuses_and_writes_nothing(tmp_path, changes, message):
 
 
 def test_cuda_without_triton_takes_the_tiled_kernels_and_says_so(tmp_path, monkeypatch, caplog):
-    find = importlib.util.find_spec
-    monkeypatch.setattr(
-        importlib.util, "find_spec", lambda name, *rest: None if name == "triton" else find(name, *rest)
-    )
+    version = importlib.metadata.version
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            importlib.metadata, "version", lambda name: "3.7.1" if name == "triton" else version(name)
+        )
+        with pytest.raises(DragonError, match=r"need Triton 3\.9"):
+            compiler.build(tmp_path, **SIZES, target="cuda", kernels="tensor-core")
+    monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(DragonError, match=r"install 'dragon-iree\[cuda\]'"):
         compiler.build(tmp_path, **SIZES, target="cuda", kernels="tensor-core")
-    built = compiler.build(tmp_path / "out", **TRAIN, dtype="f16", target="cuda-sm80", entries=GENERAL)
+    built = compiler.build(
+        tmp_path / "out", **TRAIN, dtype="f16", target="cuda-sm80", entries=GENERAL, modules_only=True
+    )
     (target,) = built.manifest.targets
     assert target.kernels == "tiled"
     assert "using the slower tiled kernels, as tensor-core ones need Triton" in caplog.text
@@ -77,16 +84,24 @@ def test_cuda_without_triton_takes_the_tiled_kernels_and_says_so(tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("target", "dtype"), [("cpu-avx512", "bf16"), ("cpu-aarch64", "f16"), ("vulkan-cooperative", "f16")]
+    ("target", "dtype", "only_compiled"),
+    [
+        ("cpu-avx2", "bf16", False),
+        ("cpu-avx512", "bf16", False),
+        ("vulkan-cooperative", "f16", False),
+        ("cpu-riscv64", "f32", True),
+        ("hip-gfx942", "f16", True),
+        ("hip-gfx1100", "f32", True),
+        ("metal", "bf16", True),
+    ],
 )
-def test_targets_that_may_not_run_here_build(tmp_path, target, dtype):
-    entries = "=recurrent_attention", "=relu_lowrank_backward"
-    built = compiler.build(tmp_path / "out", **TRAIN, dtype=dtype, target=target, entries=entries)
-    (module,) = built.manifest.targets
-    assert (module.name, module.dispatches["recurrent_attention"][-3:]) == (
-        target,
-        ["scan", "scores", "read_context"],
+def test_targets_that_may_not_run_here_build(tmp_path, target, dtype, only_compiled):
+    built = compiler.build(
+        tmp_path, **TRAIN, dtype=dtype, target=target, entries="=recurrent_attention", modules_only=True
     )
+    (module,) = built.manifest.targets
+    assert (module.name, module.only_compiled) == (target, only_compiled)
+    assert module.dispatches["recurrent_attention"][-3:] == ["scan", "scores", "read_context"]
 
 
 def test_a_group_builds_the_targets_that_have_the_dtype():
@@ -145,7 +160,12 @@ def test_a_tile_past_the_shared_memory_limit_is_refused():
 )
 def test_cuda_modules_build_and_their_ptx_assembles(tmp_path, architecture, dtype, sizes, entries):
     built = compiler.build(
-        tmp_path / "out", **sizes, dtype=dtype, target=f"cuda-{architecture}", entries=entries
+        tmp_path / "out",
+        **sizes,
+        dtype=dtype,
+        target=f"cuda-{architecture}",
+        entries=entries,
+        modules_only=True,
     )
     (target,) = built.manifest.targets
     assert (target.kernels, target.in_place) == ("tensor-core", True)

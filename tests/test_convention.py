@@ -6,6 +6,7 @@ import pytest
 
 from dragon_iree import DragonError, reference
 from dragon_iree.runtime._executable import Slot
+from dragon_iree.runtime._storage import ELEMENT_TYPES
 
 pytestmark = pytest.mark.each_device
 
@@ -73,6 +74,22 @@ def test_an_input_of_another_type_is_refused(trial, change):
                 )
 
 
+def test_a_view_that_claims_more_than_its_buffer_holds_is_refused(trial):
+    module, executable = trial.module, trial.module._engine._executable
+    for entry in module.manifest.entries:
+        signature = module._engine.signature(entry, 2, 5)
+        for short in signature.inputs:
+            slots = (*signature.inputs, *signature.results)
+            buffers = [module._engine.device.allocate(slot.size - (slot is short)) for slot in slots]
+            views = [
+                rt.HalBufferView(buffer, slot.shape, ELEMENT_TYPES[slot.dtype])
+                for slot, buffer in zip(signature.inputs, buffers, strict=False)
+            ]
+            arguments = [*views, *buffers[len(views) :], module._pool.scratch(signature.scratch)]
+            with pytest.raises(DragonError, match=f"{short.name}.*length"):
+                executable.invoke(signature, [each.ref for each in arguments])
+
+
 @pytest.mark.parametrize(("sizes", "letter"), [((0, 5), "B"), ((2, 0), "T")])
 def test_empty_inputs_are_refused(trial, sizes, letter):
     for entry in trial.module.manifest.entries:
@@ -112,3 +129,10 @@ def test_scratch_grows_in_proportion_to_time(trial):
         size = trial.module._engine._executable.size
         short, long = (size(entry, "scratch", 1, time) for time in (4096, 40960))
         assert long <= 11 * short
+
+
+def test_the_manifests_formula_for_scratch_is_the_modules(trial):
+    (target,), size = trial.module.manifest.targets, trial.module._engine._executable.size
+    for entry in trial.module.manifest.entries:
+        for batch, time in ((1, 1), (2, 63), (3, 64), (1, 513), (7, 2049), (1, 2**24), (2**24, 1)):
+            assert target.scratch_bytes(entry.name, batch, time) == size(entry, "scratch", batch, time)

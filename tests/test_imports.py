@@ -1,13 +1,11 @@
 """Imports point one way, from the JAX functions to the runtime."""
 
 import ast
-import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import dragon_iree
+from tests.commands import succeed
 
 PACKAGE = Path(dragon_iree.__file__).parent
 HEAVY = {"jax", "triton", "torch", "iree.compiler", "iree.runtime", "build_tools"}
@@ -19,9 +17,9 @@ ALLOWED = {
     "bundle": set(),
     "compiler": {"ops", "kernels", "bundle", "jax", "iree.compiler"},
     "runtime": {"bundle", "iree.runtime"},
-    "conformance": {"runtime", "reference"},
+    "conformance": {"runtime", "reference", "bundle"},
     "_benchmark": {"runtime", "reference", "conformance"},
-    "cli": {"compiler", "runtime", "bundle", "_benchmark"},
+    "cli": {"compiler", "runtime", "bundle", "conformance", "_benchmark"},
     "__main__": {"cli"},
 }
 
@@ -50,15 +48,8 @@ def test_each_part_imports_only_what_it_may():
     } == {}
 
 
-@pytest.mark.parametrize(
-    "arguments", [["bench", "--time", "9", "--seconds", "0"], ["inspect"]], ids=["bench", "inspect"]
-)
-def test_commands_work_with_only_the_runtime_installed(bundle, arguments):
-    program = (
-        "import sys;"
-        "sys.modules.update(dict.fromkeys(['jax', 'jaxlib', 'triton', 'jinja2', 'iree.compiler']));"
-        "from dragon_iree.cli import main; main()"
-    )
-    done = subprocess.run([sys.executable, "-c", program, *arguments, bundle], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "relu_lowrank" in done.stdout
+def test_the_runtime_and_the_command_line_load_no_compiler():
+    """The full install has them, so only their absence from sys.modules can show it."""
+    program = "import sys, dragon_iree.cli, dragon_iree.compiler; print(*sys.modules)"
+    loaded = set(succeed(sys.executable, "-c", program).split())
+    assert loaded & HEAVY == {"iree.runtime"}

@@ -68,12 +68,38 @@ def test_the_choice_and_its_reasons(monkeypatch, cards, asked, chosen, other, re
         ([T4], ("cuda", "cpu"), "cuda", "no module fits 'cuda'.*has 7.5"),
         ([H100], ("cpu",), "cuda", "no module fits 'cuda'.*--target cuda"),
         ([], ("cuda",), "auto", "no module fits 'auto'.*--target cpu"),
+        ([H100], ("metal",), "auto", "does not drive metal devices.*--target cuda"),
+        ([], ("cpu",), None, "device: got None"),
     ],
 )
 def test_a_named_device_never_falls_back(monkeypatch, cards, built, asked, message):
     monkeypatch.setattr(_cuda, "cards", lambda: cards)
     with pytest.raises(DragonError, match=message):
         select(manifest(*built), asked)
+
+
+@pytest.mark.parametrize(("driver", "device"), [(_cuda, "cuda"), (_vulkan, "vulkan")])
+def test_a_missing_driver_is_named(monkeypatch, driver, device):
+    monkeypatch.setattr(driver, "LIBRARY", "libabsent.so")
+    for request in (device, "auto"):
+        with pytest.raises(DragonError, match=r"libabsent\.so is missing, so install"):
+            select(manifest(device), request)
+
+
+def test_a_named_target_is_taken_or_refused(monkeypatch):
+    monkeypatch.setattr(_cuda, "cards", lambda: [H100])
+    built = manifest("cuda", "vulkan", "cpu")
+    _, selection = select(built, "auto", "cuda-sm80")
+    assert (selection.target, selection.passed_over["cuda-sm90"]) == (
+        "cuda-sm80",
+        "target cuda-sm80 was asked for",
+    )
+    for name, message in (
+        ("vulkan-portable", "no vulkan device"),
+        ("cuda", "needs one of the bundle's: cuda-sm90"),
+    ):
+        with pytest.raises(DragonError, match=message):
+            select(built, "auto", name)
 
 
 @pytest.mark.parametrize(

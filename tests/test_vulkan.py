@@ -1,24 +1,23 @@
 """What is particular to Vulkan: the portable module's limits, the device's, and 16-bit types without them."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from build_tools.build_cases import Setup
 from dragon_iree import DragonError, _vulkan, runtime
 from dragon_iree import bundle as bundles
 from dragon_iree._dtypes import DTYPES
-from dragon_iree.compiler import _build, _entries, _kernels, _targets
+from dragon_iree.compiler import _entries, _kernels, _parts, _targets
 from dragon_iree.conformance._case import GENERAL
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.kernels.tiled.tiling import Tile, Tiling
+from tests.setups import Setup
 
 MAGIC, CAPABILITY, EXECUTION_MODE, DECORATE = 0x07230203, 17, 16, 71
-LOCAL_SIZE, BINDING, BUILT_IN = 17, 33, 11
+LOAD, STORE, ACCESS_CHAIN = 61, 62, 65
+LOCAL_SIZE, BINDING, BUILT_IN, COHERENT = 17, 33, 11, 23
 # Shader, and Matrix, which it implies.
 BASIC_CAPABILITIES = {1, 0}
 WORKGROUP_ID, LOCAL_INVOCATION_ID = 26, 27
@@ -119,16 +118,21 @@ def test_a_software_device_is_right_up_to_its_limit_and_refuses_more(trial):
         trial.module.recurrent_attention(**forward_only(trial.recurrent_inputs(1, limit + 1)))
 
 
-def test_a_program_that_still_holds_results_exits_cleanly(bundle):
-    program = f"""
-import numpy as np
-from dragon_iree import runtime
-m = runtime.load({str(bundle)!r}, "vulkan")
-cycle = [m, m.relu_lowrank(np.ones((1, 1, 2, 8)), np.ones((3, 8, 16)))]
-cycle.append(cycle)
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.returncode, "leaked" in done.stderr) == (0, False), done.stderr
+@pytest.mark.parametrize("setup", [Setup("vulkan-desktop", "codegen")], ids=str)
+def test_a_buffer_that_a_shader_reads_and_writes_is_coherent(bundle):
+    """NVIDIA's driver gives wrong sums otherwise."""
+    opened, count = bundles.read(bundle), 0
+    for shader in shaders(opened.content(opened.manifest.targets[0].file)):
+        bases = {each[1]: each[2] for opcode, each in shader if opcode == ACCESS_CHAIN}
+        read = {bases.get(each[2]) for opcode, each in shader if opcode == LOAD}
+        written = {bases.get(each[0]) for opcode, each in shader if opcode == STORE}
+        buffers, coherent = (
+            {each[0] for opcode, each in shader if opcode == DECORATE and each[1] == kind}
+            for kind in (BINDING, COHERENT)
+        )
+        assert coherent == buffers & read & written
+        count += len(coherent)
+    assert count
 
 
 def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, needs_vulkan):
@@ -144,7 +148,7 @@ def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, n
         "vulkan", {}, **needs, cooperative={"side": side, "subgroup": adapter.subgroup}
     )
     programs, kernels = _entries.select(*sizes, "f16", GENERAL), _kernels.in_mlir("tensor-core", tiling)
-    _build.write_bundle(tmp_path / "out", (*sizes, "f16"), programs, [(spec, kernels)])
+    _parts.write_module(tmp_path / "out", (*sizes, "f16"), programs, spec, kernels)
     trial = Trial(runtime.load(tmp_path / "out", "vulkan"), sizes, "f16", tiling.chunk)
     CASES["ragged_width_101x37"].run(trial)
     assert trial.misses == []

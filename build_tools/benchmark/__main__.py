@@ -40,23 +40,23 @@ def build(suite: str, folder: Path, target: str) -> None:
         print(name, flush=True)
         _, heads, _, latent, embd = row.shape
         compiler.build(
-            folder / name, heads=heads, embd=embd, latent=latent, dtype=row.dtype, entries=ENTRIES, **options
-        )
+            folder / name, heads=heads, embd=embd, latent=latent, dtype=row.dtype,
+            entries=ENTRIES, modules_only=True, **options,
+        )  # fmt: skip
     if suite == "cuda":
         _build_empty(folder, target)
 
 
 def _build_empty(folder: Path, target: str) -> None:
     from dragon_iree.bundle import Entry, Tensor
-    from dragon_iree.compiler import _build, _entries, _kernels, _targets
+    from dragon_iree.compiler import _entries, _kernels, _parts, _targets
     from dragon_iree.ops import _attention
 
     entry = Entry("empty", "empty", (Tensor("terms", "f32", (1, 1)),), (Tensor("sum", "f32", (1,)),))
     program = _entries.Program(entry, lambda terms: {"sum": _attention.total((terms,) * 4)})
     spec = _targets.TARGETS[target]
-    _build.write_bundle(
-        folder / EMPTY_BUNDLE, (1, 1, 1, "f32"), [program], [(spec, _kernels.choose("auto", spec, "f32", 1))]
-    )
+    kernels = _kernels.named("tensor-core", spec, "f32", 1)
+    _parts.write_module(folder / EMPTY_BUNDLE, (1, 1, 1, "f32"), [program], spec, kernels)
 
 
 def _order(job: dict[str, Any]) -> int:

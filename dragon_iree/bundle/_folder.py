@@ -1,15 +1,16 @@
-"""Reads and writes a bundle's files."""
+"""Reads a bundle's files."""
 
-import contextlib
 import os
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+
+import msgspec
 
 from dragon_iree._errors import DragonError
-from dragon_iree.bundle._manifest import File, Manifest
+from dragon_iree.bundle._manifest import File, Manifest, NewerFormat
 
 MANIFEST = "manifest.json"
+AGAIN = "copy or build the bundle again"
 
 
 @dataclass(frozen=True)
@@ -20,78 +21,50 @@ class Bundle:
     def content(self, file: File) -> bytes:
         """The file's bytes, checked against the manifest: IREE itself loads a truncated module."""
         path = self.path / file.name
-        if path.name != file.name:
-            raise DragonError(f"{self.path / MANIFEST}: names {file.name!r}, which is outside the bundle")
         try:
+            if not Path(os.path.realpath(path)).is_relative_to(self.path.resolve()):
+                raise DragonError(f"{path}: is a link that leads outside the bundle; copy the file itself")
+            if path.exists() and not path.is_file():
+                raise DragonError(f"{path}: is not a plain file; {AGAIN}")
             content = path.read_bytes()
         except OSError as error:
-            raise DragonError(f"{path}: {error.strerror}; copy or build the bundle again") from None
+            raise DragonError(f"{path}: {error.strerror}; {AGAIN}") from None
         if File.holding(file.name, content) != file:
-            raise DragonError(f"{path}: its SHA-256 is not the manifest's; copy or build the bundle again")
+            raise DragonError(
+                f"{path}: is cut short or altered, as its SHA-256 is not the manifest's; {AGAIN}"
+            )
         return content
 
 
-def _path(path: str | os.PathLike[str]) -> Path:
+def as_path(path: str | os.PathLike[str]) -> Path:
     try:
-        return Path(path)
+        if "\0" not in os.fspath(path):
+            return Path(path)
     except TypeError:
-        raise DragonError(f"path: got {path!r}, needs the path of a folder") from None
+        pass
+    raise DragonError(f"path: got {path!r}, needs the path of a folder")
+
+
+def _stays_inside(name: str) -> bool:
+    # Windows has the most ways to leave: it takes both kinds of slash, and drives.
+    path = PureWindowsPath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts and name.isprintable()
 
 
 def read(path: str | os.PathLike[str]) -> Bundle:
-    folder = _path(path)
+    folder = as_path(path)
+    source = folder / MANIFEST
     try:
-        return Bundle(folder, Manifest.from_json((folder / MANIFEST).read_text()))
+        manifest = Manifest.from_json(source.read_text(encoding="utf-8"))
     except OSError as error:
         raise DragonError(
-            f"{folder / MANIFEST}: {error.strerror}; name a folder that `dragon-iree build` wrote"
+            f"{source}: {error.strerror}; name a folder that `dragon-iree build` wrote"
         ) from None
-    except (ValueError, KeyError, TypeError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise DragonError(f"{folder / MANIFEST}: cannot be read as a manifest: {cause}") from None
-
-
-def _names(manifest: Manifest) -> set[str]:
-    return {MANIFEST, manifest.stablehlo.name, *(target.file.name for target in manifest.targets)}
-
-
-def check_destination(path: str | os.PathLike[str]) -> Path:
-    """Refuses a place where writing a bundle would lose anything but an earlier bundle."""
-    folder = _path(path)
-    try:
-        present = {child.name for child in folder.iterdir()}
-    except FileNotFoundError:
-        return folder
-    except OSError as error:
-        raise DragonError(f"{folder}: {error.strerror}; name a new or empty folder") from None
-    # If it is no bundle, all that it holds is somebody's.
-    with contextlib.suppress(DragonError):
-        present -= _names(read(folder).manifest)
-    if present:
-        raise DragonError(
-            f"{folder}: holds {min(present)}, which is no part of a bundle; name another folder"
-        )
-    return folder
-
-
-def write(path: str | os.PathLike[str], manifest: Manifest, files: dict[str, bytes]) -> Bundle:
-    """Writes the bundle beside its place and then moves it in, so a failure leaves the earlier one."""
-    folder = check_destination(path)
-    place = folder.resolve()
-    try:
-        place.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{place.name}.", dir=place.parent) as staging:
-            new, old = Path(staging, "new"), Path(staging, "old")
-            new.mkdir()
-            for name, content in {**files, MANIFEST: manifest.to_json().encode()}.items():
-                (new / name).write_bytes(content)
-            if place.exists():
-                place.rename(old)
-            try:
-                new.rename(place)
-            finally:
-                if old.exists() and not place.exists():
-                    old.rename(place)
-    except OSError as error:
-        raise DragonError(f"{folder}: cannot write the bundle: {error.strerror}") from None
+    except NewerFormat as error:
+        raise DragonError(f"{source}: {error}; upgrade dragon-iree") from None
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise DragonError(f"{source}: cannot be read as a manifest: {error}; {AGAIN}") from None
+    for file in manifest.files:
+        if not _stays_inside(file.name):
+            raise DragonError(f"{source}: names {file.name!r}, which is outside the bundle; {AGAIN}")
     return Bundle(folder, manifest)

@@ -2,12 +2,31 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
-from typing import Any
+import math
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import msgspec
+
+from dragon_iree._dtypes import DTYPES
+from dragon_iree._errors import DragonError
+from dragon_iree.bundle import _formula
 
 FORMAT = 1
 # The most that B * H * T may be. Kernels count rows and tiles in 32 bits, and only addresses in 64.
 MOST_ROWS = 2**26
+# What reading a manifest holds each field to.
+Size = Annotated[int, msgspec.Meta(ge=1)]
+if TYPE_CHECKING:
+    Dtype = str
+    Letter = str
+else:
+    Dtype = Literal[tuple(DTYPES)]
+    Letter = Literal["B", "T"]
+
+
+class NewerFormat(ValueError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -15,8 +34,14 @@ class Tensor:
     """An input or a result. The sizes "B" and "T" are free at run time."""
 
     name: str
-    dtype: str
-    shape: tuple[int | str, ...]
+    dtype: Dtype
+    shape: tuple[Size | Letter, ...]
+
+    def shape_at(self, batch: int, time: int) -> tuple[int, ...]:
+        return tuple({"B": batch, "T": time}[size] if isinstance(size, str) else size for size in self.shape)
+
+    def bytes_at(self, batch: int, time: int) -> int:
+        return math.prod(self.shape_at(batch, time)) * DTYPES[self.dtype].itemsize
 
     def __str__(self) -> str:
         return f"{self.name}: {self.dtype}[{','.join(map(str, self.shape))}]"
@@ -34,6 +59,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class File:
+    # Its path within the bundle.
     name: str
     sha256: str
 
@@ -54,37 +80,55 @@ class Target:
     # The custom dispatches of each entry point, in order.
     dispatches: dict[str, list[str]]
     file: File
+    # A formula for each entry point.
+    scratch: dict[str, str] = field(default_factory=dict)
+    # Whether the project's own tests only compile this target, and have run it nowhere.
+    only_compiled: bool = False
+
+    def scratch_bytes(self, entry: str, batch: int, time: int) -> int:
+        """What the module's `<entry>_scratch_size` returns."""
+        try:
+            return _formula.evaluate(self.scratch[entry], batch, time)
+        except (KeyError, ValueError):
+            raise DragonError(
+                f"{self.name}: the manifest has no formula for the scratch of {entry}; build the bundle again"
+            ) from None
 
 
 @dataclass(frozen=True)
 class Manifest:
-    heads: int
-    embd: int
-    latent: int
-    dtype: str
-    iree_version: str
-    entries: tuple[Entry, ...]
-    targets: tuple[Target, ...]
-    stablehlo: File
+    heads: Size
+    embd: Size
+    latent: Size
+    dtype: Dtype
+    iree_version: Annotated[str, msgspec.Meta(pattern=r"^\d+\.\d+")]
+    entries: Annotated[tuple[Entry, ...], msgspec.Meta(min_length=1)]
+    targets: Annotated[tuple[Target, ...], msgspec.Meta(min_length=1)]
+    stablehlo: File | None
+    # The flag files and the arrays that iree-run-module checks a module with.
+    checks: tuple[File, ...] = ()
+
+    @property
+    def files(self) -> list[File]:
+        return [*(target.file for target in self.targets), *filter(None, [self.stablehlo]), *self.checks]
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text: str) -> "Manifest":
-        """Raises ValueError, KeyError or TypeError where the text is not a manifest of this format."""
-        fields = dict(json.loads(text))
-        if (version := fields.pop("format")) != FORMAT:
-            raise ValueError(f"it has format {version!r}, and this release reads format {FORMAT}")
-
-        def tensors(items: list[dict[str, Any]]) -> tuple[Tensor, ...]:
-            return tuple(Tensor(item["name"], item["dtype"], tuple(item["shape"])) for item in items)
-
-        fields["entries"] = tuple(
-            Entry(entry["name"], entry["op"], tensors(entry["inputs"]), tensors(entry["results"]))
-            for entry in fields["entries"]
-        )
-        fields["targets"] = tuple(
-            Target(**{**target, "file": File(**target["file"])}) for target in fields["targets"]
-        )
-        return cls(**{**fields, "stablehlo": File(**fields["stablehlo"])})
+        """Raises ValueError where the text is not a manifest, and NewerFormat where it is a later one."""
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+        version = fields.get("format")
+        if type(version) is int and version > FORMAT:
+            raise NewerFormat(f"it has format {version}, and this release reads format {FORMAT}")
+        if version != FORMAT:
+            raise ValueError(f"its format is {version!r}")
+        manifest = msgspec.convert(fields, cls)
+        for entry in manifest.entries:
+            if not (entry.inputs and entry.results):
+                raise ValueError(f"{entry.name} has no inputs or no results")
+            for target in manifest.targets:
+                if entry.name not in target.dispatches:
+                    raise ValueError(f"{target.name} has no entry point {entry.name}")
+        return manifest

@@ -1,5 +1,9 @@
-"""Builds bundles: export to StableHLO, splice in the custom dispatches, compile. It needs no GPU."""
+"""Exports the ops to StableHLO, splices in the kernels, compiles with IREE, and writes a bundle."""
 
-from dragon_iree.compiler._build import build
+from dragon_iree.compiler._requirements import require_compiler
 
-__all__ = ["build"]
+require_compiler()
+
+from dragon_iree.compiler._build import build, choices  # noqa: E402
+
+__all__ = ["build", "choices"]

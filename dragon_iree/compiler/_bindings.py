@@ -6,22 +6,18 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith
 
 from dragon_iree.bundle import Entry
-from dragon_iree.compiler._ir import constant, create
+from dragon_iree.compiler._ir import constant, create, walk
 from dragon_iree.compiler._templates import render
 
 
 def _lengths(function: Any) -> list[tuple[Any, int]]:
     """Each dispatch, with the place among its operands of each binding's length."""
-    found: list[tuple[Any, int]] = []
-
-    def visit(op: Any) -> ir.WalkResult:
-        if op.name == "stream.cmd.dispatch":
-            *_, count = op.attributes["operandSegmentSizes"]
-            found.extend((op, place) for place in range(len(op.operands) - count, len(op.operands)))
-        return ir.WalkResult.ADVANCE
-
-    function.operation.walk(visit)
-    return found
+    return [
+        (op, place)
+        for op in walk(function.operation, "stream.cmd.dispatch")
+        for *_, count in [op.attributes["operandSegmentSizes"]]
+        for place in range(len(op.operands) - count, len(op.operands))
+    ]
 
 
 def add_size_function(function: Any, entry: Entry, module: ir.Module) -> None:

@@ -18,6 +18,7 @@ from iree.compiler.dialects import arith
 
 from dragon_iree.bundle import Entry
 from dragon_iree.compiler._bindings import add_size_function, bind_whole_words
+from dragon_iree.compiler._formulas import formula
 from dragon_iree.compiler._ir import constant, create
 from dragon_iree.compiler._templates import render
 
@@ -82,8 +83,9 @@ def _check_bindings(function: Any, entry: Entry) -> None:
 
 def complete(
     stream: bytes, entries: Sequence[Entry], *, whole_words: bool, binding_limit: int | None
-) -> bytes:
-    """`stream` is the module after IREE's stream phase."""
+) -> tuple[bytes, dict[str, str]]:
+    """`stream` is the module after IREE's stream phase. Also returns the formulas of scratch."""
+    scratch = {}
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(stream)
         symbols = ir.SymbolTable(module.operation)
@@ -95,10 +97,11 @@ def complete(
             name, function = f"{entry.name}_scratch_size", symbols[entry.name]
             del function.attributes["iree.reflection"]  # It names the function that is renamed here.
             if f"{entry.name}_transients_size" in symbols:
-                _take_sizes(symbols[f"{entry.name}_transients_size"], entry, name)
+                _take_sizes(sizing := symbols[f"{entry.name}_transients_size"], entry, name)
                 _check_scratch(function, entry, name)
             else:
-                module.body.append(ir.Operation.parse(render("size", name=name)))
+                module.body.append(sizing := ir.Operation.parse(render("size", name=name)))
+            scratch[entry.name] = formula(sizing)
             if whole_words:
                 bind_whole_words(function)
             add_size_function(function, entry, module)
@@ -109,4 +112,4 @@ def complete(
             # The call in it can be verified only beside its callee, so the template declares one.
             waiting = ir.Module.parse(render("waiting", entry=entry))
             waiting.body.operations[0].clone(ir.InsertionPoint(module.body))
-        return module.operation.get_asm(binary=True)
+        return module.operation.get_asm(binary=True), scratch

@@ -54,11 +54,10 @@ class Calls:
 
 def stablehlo(program: Program, how: Lowering) -> str:
     entry = program.entry
-    letters = dict(zip("BT", export.symbolic_shape("B, T"), strict=True))
+    letters: Any = export.symbolic_shape("B, T")
 
     def abstract(tensor: Tensor) -> jax.ShapeDtypeStruct:
-        shape = tuple(letters[size] if isinstance(size, str) else size for size in tensor.shape)
-        return jax.ShapeDtypeStruct(shape, DTYPES[tensor.dtype])
+        return jax.ShapeDtypeStruct(tensor.shape_at(*letters), DTYPES[tensor.dtype])
 
     def main(*inputs: jax.Array) -> list[jax.Array]:
         results = program.function(

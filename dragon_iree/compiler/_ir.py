@@ -14,5 +14,18 @@ def constant(value: int) -> ir.Value:
     return arith.constant(ir.IndexType.get(), value)
 
 
+def walk(root: Any, name: str) -> list[Any]:
+    """The ops of that name within `root`, at any depth."""
+    found = []
+
+    def visit(op: Any) -> ir.WalkResult:
+        if op.name == name:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit)
+    return found
+
+
 def run_passes(passes: str, module: ir.Module) -> None:
     passmanager.PassManager.parse(f"builtin.module({passes})").run(module.operation)

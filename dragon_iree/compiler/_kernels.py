@@ -1,15 +1,12 @@
 """The kernel choices: what each puts in place of the primitives while entry points are traced."""
 
 import hashlib
-import importlib.util
-import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 
 from dragon_iree._dtypes import F32
-from dragon_iree._errors import DragonError
 from dragon_iree.compiler._export import Calls
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler._tiled import Renderer
@@ -18,8 +15,6 @@ from dragon_iree.kernels.cuda.tiling import Tiling
 from dragon_iree.kernels.tiled import primitives as tiled_primitives
 from dragon_iree.kernels.tiled import tiling as tiled_tiling
 from dragon_iree.ops._primitive import Lowering
-
-INSTALL = "install 'dragon-iree[cuda]'"
 
 
 @dataclass(frozen=True)
@@ -98,21 +93,9 @@ def in_mlir(name: str, tiling: tiled_tiling.Tiling) -> KernelSet:
     )
 
 
-def choose(asked: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
-    """`asked` is "auto" or a choice that the target has in this dtype."""
-    for name, choice in target.kernels.items():
-        if asked not in ("auto", name) or dtype not in choice.dtypes:
-            continue
-        if choice.written_in == "iree":
-            return codegen(embd, tiled_tiling.Tiling.load(choice.tiles))
-        if choice.written_in == "mlir":
-            return in_mlir(name, tiled_tiling.Tiling.load(choice.tiles))
-        if importlib.util.find_spec("triton") is not None:
-            return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype))
-        if asked == "auto":
-            logging.getLogger("dragon_iree").warning(
-                "%s: using the slower tiled kernels, as %s ones need Triton; %s", target.name, name, INSTALL
-            )
-    raise DragonError(
-        f"{target.name}: its {asked} kernels need Triton; {INSTALL}, or build with --kernels tiled"
-    )
+def named(name: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
+    choice = target.kernels[name]
+    if choice.written_in == "triton":
+        return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype))
+    tiling = tiled_tiling.Tiling.load(choice.tiles)
+    return codegen(embd, tiling) if choice.written_in == "iree" else in_mlir(name, tiling)

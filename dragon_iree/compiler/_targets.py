@@ -1,14 +1,17 @@
 """The targets that a bundle can be built for. A new one is a row here, and its tiles."""
 
-import struct
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from dragon_iree import _cpu, _cuda, _vulkan
 from dragon_iree._dtypes import DTYPES
 from dragon_iree._errors import DragonError
+from dragon_iree.compiler._requirements import TRITON, has_triton
 from dragon_iree.compiler._templates import render
+
+NEEDS_TRITON = f"Triton {TRITON}; install 'dragon-iree[cuda]'"
 
 
 @dataclass(frozen=True)
@@ -31,26 +34,35 @@ class TargetSpec:
     flags: tuple[str, ...]
     # What the runtime checks before it loads the module.
     needs: dict[str, Any]
-    # Corrects the bytes that IREE wrote.
-    mend: Callable[[bytes], bytes] = bytes
+    # Whether `_spirv` has to correct its shaders.
+    mends_spirv: bool = False
     # The most bytes in one buffer that every such device can bind, if there is a limit.
     binding_limit: int | None = None
+    only_compiled: bool = False
+
+    def offers(self, dtype: str) -> list[str]:
+        return [name for name, choice in self.kernels.items() if dtype in choice.dtypes]
 
 
 def _cpu_target(name: str, architecture: str, level: str) -> TargetSpec:
     features, tiles = _cpu.LEVELS[level], "neon" if architecture == "aarch64" else level
+    # LLVM's plain RISC-V cannot even multiply. Linux needs RV64GC.
+    is_riscv = architecture == "riscv64"
+    enabled = "mafdc" if is_riscv else features.values()
     flags = (
         "--iree-hal-target-device=local",
         "--iree-hal-local-target-device-backends=llvm-cpu",
         f"--iree-llvmcpu-target-triple={architecture}-unknown-unknown-eabi-elf",
         # A named CPU would also allow instructions that the runtime does not check for.
         "--iree-llvmcpu-target-cpu=generic",
-        f"--iree-llvmcpu-target-cpu-features={','.join(f'+{each}' for each in features.values())}",
+        f"--iree-llvmcpu-target-cpu-features={','.join(f'+{each}' for each in enabled)}",
+        *(["--iree-llvmcpu-target-abi=lp64d"] if is_riscv else []),
         # IREE's workers have 128 KiB of stack. The tiles take at most three quarters of it.
         "--iree-llvmcpu-stack-allocation-limit=128kib",
     )
     kernels = {"tiled": Choice("mlir", tiles), "codegen": Choice("iree", tiles)}
-    return TargetSpec(name, "cpu", kernels, flags, {"architecture": architecture, "features": list(features)})
+    needs = {"architecture": architecture, "features": list(features)}
+    return TargetSpec(name, "cpu", kernels, flags, needs, only_compiled=is_riscv)
 
 
 def _cpu_targets() -> list[TargetSpec]:
@@ -60,6 +72,7 @@ def _cpu_targets() -> list[TargetSpec]:
         _cpu_target("cpu-avx512", "x86_64", "avx512"),
         _cpu_target("cpu-avx2", "x86_64", "avx2"),
         _cpu_target("cpu-aarch64", "aarch64", "baseline"),
+        _cpu_target("cpu-riscv64", "riscv64", "baseline"),
     ]
     return sorted(targets, key=lambda target: -len(target.needs["features"]))
 
@@ -75,19 +88,29 @@ def _cuda_target(name: str, kernels: dict[str, Choice], **needs: Any) -> TargetS
     return TargetSpec(name, "cuda", kernels, flags, needs)
 
 
-def _declare_spirv_1_4(vmfb: bytes) -> bytes:
-    """IREE writes shaders by the rules of SPIR-V 1.4 but labels most of them 1.0, which is invalid."""
-    *older, wanted = (struct.pack("<II", 0x07230203, 1 << 16 | minor << 8) for minor in range(5))
-    for header in older:
-        vmfb = vmfb.replace(header, wanted)
-    return vmfb
+def _spirv_flags(api: str, code: str, needs: dict[str, Any]) -> tuple[str, ...]:
+    """IREE's named Vulkan targets assume more than these needs, and its Metal target's SPIR-V is too old."""
+    device = " ".join(render("spirv_device", api=api, format=code, **{"cooperative": None} | needs).split())
+    return f"--iree-hal-target-device={device}", "--iree-stream-resource-min-offset-alignment=256"
 
 
 def _vulkan_target(name: str, kernels: dict[str, Choice], **needs: Any) -> TargetSpec:
-    # IREE's named targets are vendors' devices, whose code assumes more than these needs.
-    device = " ".join(render("vulkan_device", **{"cooperative": None} | needs).split())
-    flags = (f"--iree-hal-target-device={device}", "--iree-stream-resource-min-offset-alignment=256")
-    return TargetSpec(name, "vulkan", kernels, flags, needs, _declare_spirv_1_4, 2**27)
+    flags = _spirv_flags("vulkan", "vulkan-spirv-fb", needs)
+    return TargetSpec(name, "vulkan", kernels, flags, needs, mends_spirv=True, binding_limit=2**27)
+
+
+def _hip_target(chip: str) -> TargetSpec:
+    flags = ("--iree-hal-target-device=hip", f"--iree-rocm-target={chip}")
+    kernels = {"tiled": Choice("mlir", "cuda")}
+    return TargetSpec(f"hip-{chip}", "hip", kernels, flags, {"chip": chip}, only_compiled=True)
+
+
+def _metal_target() -> TargetSpec:
+    # The module holds Metal's source, since Apple's compiler exists only on a Mac.
+    needs = {"invocations": 256, "shared_bytes": 32 * 1024}
+    flags = (*_spirv_flags("metal", "metal-msl-fb", needs), "--iree-metal-compile-to-metallib=false")
+    kernels = {"tiled": Choice("mlir", "desktop")}
+    return TargetSpec("metal", "metal", kernels, flags, needs, binding_limit=2**28, only_compiled=True)
 
 
 _ANY_CUDA = {"tiled": Choice("mlir", "cuda"), "codegen": Choice("iree", "cuda", ("f32",))}
@@ -116,12 +139,15 @@ TARGETS = {
             "vulkan-portable", {"tiled": Choice("mlir", "portable")},
             invocations=128, shared_bytes=16 * 1024, buffers=4,
         ),
+        *map(_hip_target, ("gfx942", "gfx1100")),
+        _metal_target(),
         *_cpu_targets(),
     )
 }  # fmt: skip
 # Names for several targets. Of these, a build leaves out any that lacks its dtype or its kernels.
 GROUPS = {
-    device: [name for name in TARGETS if name.startswith(f"{device}-")] for device in ("cuda", "vulkan")
+    device: [name for name in TARGETS if name.startswith(f"{device}-")]
+    for device in ("cuda", "vulkan", "hip")
 }
 
 
@@ -133,23 +159,39 @@ def runnable() -> list[str]:
     return [*cuda, *(["vulkan"] if has_vulkan else []), "cpu"]
 
 
-def select(names: Iterable[str], dtype: str = "f32", kernels: str = "auto") -> list[TargetSpec]:
-    """The named targets, and of each named group those that offer `kernels` in `dtype`."""
-
-    def offers(name: str) -> list[str]:
-        return [each for each, choice in TARGETS[name].kernels.items() if dtype in choice.dtypes]
-
-    picked, found = set(names), set()
+def named(names: Iterable[str]) -> list[TargetSpec]:
+    """The named targets, and those of each named group."""
+    picked = set(names)
     if not picked or picked - {*GROUPS, *TARGETS}:
         got = ", ".join(sorted(map(repr, picked - {*GROUPS, *TARGETS}))) or "none"
         raise DragonError(f"target: got {got}, needs some of {', '.join([*GROUPS, *TARGETS])}")
-    for name in sorted(picked):
-        members = GROUPS.get(name, [name])
-        fitting = [
-            each for each in members if kernels in offers(each) or (kernels == "auto" and offers(each))
-        ]
-        if not fitting:
-            has = ", ".join(dict.fromkeys(choice for each in members for choice in offers(each)))
+    members = {member for name in picked for member in GROUPS.get(name, [name])}
+    return [target for target in TARGETS.values() if target.name in members]
+
+
+def select(names: Iterable[str], dtype: str = "f32", kernels: str = "auto") -> list[TargetSpec]:
+    """The named targets, and of each named group those that offer `kernels` in `dtype`."""
+
+    def fits(target: TargetSpec) -> bool:
+        return any(kernels in ("auto", each) for each in target.offers(dtype))
+
+    targets = named(names := sorted(names))
+    for name in names:
+        if not any(map(fits, members := named([name]))):
+            has = ", ".join(dict.fromkeys(each for member in members for each in member.offers(dtype)))
             raise DragonError(f"kernels: got {kernels!r}, and {name} has {has or 'none'} in {dtype}")
-        found.update(fitting)
-    return [target for target in TARGETS.values() if target.name in found]
+    return list(filter(fits, targets))
+
+
+def kernels_for(target: TargetSpec, dtype: str, asked: str) -> str:
+    """`asked` is "auto" or a choice that the target has in this dtype."""
+    for name in (each for each in target.offers(dtype) if asked in ("auto", each)):
+        if target.kernels[name].written_in != "triton" or has_triton():
+            return name
+        if asked == "auto":
+            logging.getLogger("dragon_iree").warning(
+                "%s: using the slower tiled kernels, as %s ones need %s", target.name, name, NEEDS_TRITON
+            )
+    raise DragonError(
+        f"{target.name}: its {asked} kernels need {NEEDS_TRITON}, or build with --kernels tiled"
+    )

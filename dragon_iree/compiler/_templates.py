@@ -35,12 +35,17 @@ class TensorType:
         return replace(self, shape=(*self.shape[:axis], None, *self.shape[axis + 1 :]))
 
 
+def folder() -> Path:
+    """A wheel carries the templates inside the package; a checkout has them beside it."""
+    package = Path(__file__).parents[1]
+    return package / "_mlir" if (package / "_mlir").is_dir() else package.parent / "mlir"
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
-    package = Path(__file__).parents[1]
-    # A wheel carries the templates inside the package; a checkout has them beside it.
-    folder = package / "_mlir" if (package / "_mlir").is_dir() else package.parent / "mlir"
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(folder), undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(folder()), undefined=jinja2.StrictUndefined
+    )
     environment.globals["integer_steps"] = _integers.steps
     return environment
 

@@ -1,4 +1,4 @@
-"""The cases that break kernels like these, run on a loaded module against the float64 reference.
+"""Runs cases on a device against the float64 reference, and reports on them.
 
-It is private for now: the tests and the tools in `build_tools/` are its only users.
+It is private. The commands `verify` and `conformance` are its public face.
 """

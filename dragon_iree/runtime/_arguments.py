@@ -9,6 +9,7 @@ import numpy as np
 from dragon_iree._errors import DragonError
 from dragon_iree._shapes import Shape, mismatch
 from dragon_iree.runtime._array import DeviceArray
+from dragon_iree.runtime._device import first_line
 
 
 def floating(name: str, value: Any, *, any_real: bool = False) -> Any:
@@ -17,7 +18,12 @@ def floating(name: str, value: Any, *, any_real: bool = False) -> Any:
         return value
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError):
+    except (TypeError, ValueError, RuntimeError) as error:
+        if hasattr(value, "__dlpack__"):
+            raise DragonError(
+                f"{name}: got a {type(value).__name__} on {getattr(value, 'device', 'a device')} that NumPy "
+                f"cannot read ({first_line(error)}); pass a NumPy array"
+            ) from None
         array = np.asarray(None)
     if array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16:
         return array

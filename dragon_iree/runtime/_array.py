@@ -6,7 +6,7 @@ import numpy as np
 from dragon_iree._dtypes import NAMES
 from dragon_iree._errors import DragonError
 from dragon_iree._shapes import show
-from dragon_iree.runtime._device import Device
+from dragon_iree.runtime._device import Device, no_room
 from dragon_iree.runtime._profile import Usage
 from dragon_iree.runtime._storage import Storage
 
@@ -57,7 +57,10 @@ class DeviceArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise DragonError("a DeviceArray cannot be read without a copy; leave out copy=False")
-        host = np.empty(self._shape, self._dtype)
+        try:
+            host = np.empty(self._shape, self._dtype)
+        except MemoryError:
+            raise no_room("the host", self.nbytes) from None
         with self._device.lock:
             self._device.download(self._storage.buffer, as_bytes(host))
             self._usage.bytes_from_device += host.nbytes

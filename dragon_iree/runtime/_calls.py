@@ -46,7 +46,7 @@ class Calls:
 
         `dtype` defaults to the bundle's. Pass "f32" for `rho`, `decay`, `bias`, `mask` and `grad_rho`.
         """
-        array = floating("array", array)
+        array = self._engine.within_reach(floating("array", array))
         name = self._engine.manifest.dtype if dtype is None else dtype_name(dtype)
         with self._engine.device.lock:
             return self._engine.upload(self._pool, array, DTYPES[name], self._engine.usage[TRANSFERS])

@@ -1,5 +1,6 @@
 """One IREE device: its buffers, and copies to, from and within it."""
 
+import atexit
 import ctypes
 import functools
 import threading
@@ -10,11 +11,12 @@ from typing import Any, ClassVar
 import iree.runtime as rt
 import numpy as np
 
-from dragon_iree._errors import DragonError
+from dragon_iree._errors import DragonError, Unsupported
 from dragon_iree.runtime import _backends, _pages
 from dragon_iree.runtime._timeline import FAILURES, Timeline
 
 STAGING_BYTES = 16 << 20
+EXIT_SECONDS = 30
 USAGE = int(rt.BufferUsage.DEFAULT)
 MAPPABLE = USAGE | int(rt.BufferUsage.MAPPING)
 HOST_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
@@ -22,6 +24,12 @@ HOST_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
 
 def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
+
+
+def no_room(place: str, size: int) -> Unsupported:
+    return Unsupported(
+        f"{place}: has no room for {size:,} more bytes; use a smaller B or T, or release earlier results"
+    )
 
 
 def _bytes_of(buffer: Any) -> np.ndarray:
@@ -50,7 +58,9 @@ class Device:
         try:
             self.backend = _backends.start(name, threads)
         except FAILURES as error:
-            raise DragonError(f"device {name}: IREE cannot open it: {first_line(error)}") from error
+            raise DragonError(
+                f"device {name}: IREE cannot open it: {first_line(error)}; check its driver, or name another"
+            ) from error
         self.hal, self.enter = self.backend.hal, self.backend.enter
         self._allocator, self._host_visible = self.hal.allocator, self.backend.host_visible
         self.timeline = Timeline(self.hal, polls=self.backend.polls, follower=self.backend.follower)
@@ -71,16 +81,22 @@ class Device:
     @functools.cached_property
     def _staging(self) -> tuple[Any, np.ndarray]:
         self.enter()
-        buffer = self._allocator.allocate_buffer(HOST_MEMORY, MAPPABLE, STAGING_BYTES)
+        try:
+            buffer = self._allocator.allocate_buffer(HOST_MEMORY, MAPPABLE, STAGING_BYTES)
+        except RuntimeError:
+            raise no_room("the host", STAGING_BYTES) from None
         return buffer, _bytes_of(buffer)
 
     def _submit(self, record: Callable[..., None], *arguments: Any) -> None:
-        commands = rt.HalCommandBuffer(self.hal)
-        record(commands, *arguments, end=True)
-        self.timeline.run(self.hal.queue_execute, commands, [], self.timeline.fence())
+        try:
+            commands = rt.HalCommandBuffer(self.hal)
+            record(commands, *arguments, end=True)
+            self.timeline.run(self.hal.queue_execute, commands, [], self.timeline.fence())
+        except FAILURES as error:
+            raise DragonError(f"a copy failed on {self.name}: {first_line(error)}") from error
 
-    def zero(self, buffer: Any, size: int) -> None:
-        self._submit(rt.HalCommandBuffer.fill, buffer, b"\0", 0, size)
+    def fill(self, buffer: Any, size: int, byte: bytes = b"\0") -> None:
+        self._submit(rt.HalCommandBuffer.fill, buffer, byte, 0, size)
 
     def copy(self, source: Any, target: Any, size: int) -> None:
         self._submit(rt.HalCommandBuffer.copy, source, target, 0, 0, size)
@@ -105,3 +121,18 @@ class Device:
             piece = target[start : start + STAGING_BYTES]
             self._submit(rt.HalCommandBuffer.copy, buffer, staging, start, 0, piece.size)
             piece[:] = window[: piece.size]
+
+
+class _LastCall:
+    """At exit Python ends its daemon threads, and ending one that is inside IREE aborts the process.
+
+    So this waits for each device's call, and lets no other thread start one. It is freed, rather than
+    called, since that comes after every exit handler, and a handler may still wait for such a thread.
+    """
+
+    def __del__(self) -> None:
+        for device in list(Device._open.values()):
+            device.lock.acquire(timeout=EXIT_SECONDS)
+
+
+atexit.register(id, _LastCall())

@@ -1,14 +1,15 @@
 """Runs checked arguments through the entry point that fits them."""
 
+import math
 import time as clock
 from typing import Any
 
 import numpy as np
 
-from dragon_iree._errors import DragonError
+from dragon_iree._errors import DragonError, Unsupported
 from dragon_iree.bundle import MOST_ROWS, Entry, Manifest, Target
 from dragon_iree.runtime._array import DeviceArray, as_bytes
-from dragon_iree.runtime._device import Device
+from dragon_iree.runtime._device import Device, no_room
 from dragon_iree.runtime._executable import Executable, Signature, Slot
 from dragon_iree.runtime._profile import Usage
 from dragon_iree.runtime._storage import Pool
@@ -26,14 +27,14 @@ class Engine:
         }
         self.usage[TRANSFERS] = Usage()
         with device.lock:
-            self._executable = Executable(vmfb, device)
+            self._executable = Executable(vmfb, device, manifest.iree_version)
         self._signatures: dict[Any, Signature] = {}
 
     def signature(self, entry: Entry, batch: int, time: int) -> Signature:
         """Refuses sizes past a limit of the modules or of the device."""
         backend, name = self.device.backend, self.device.name
         if batch * self.manifest.heads * time > MOST_ROWS:
-            raise DragonError(
+            raise Unsupported(
                 f"B * H * T: got {batch} * {self.manifest.heads} * {time}, "
                 f"and the limit is {MOST_ROWS}; {SPLIT}"
             )
@@ -43,13 +44,13 @@ class Engine:
             axes["B * T"] = batch * time
         for letter, size in axes.items():
             if backend.longest_axis and size > backend.longest_axis:
-                raise DragonError(
+                raise Unsupported(
                     f"{letter}: got {size}, and the limit on {name} is {backend.longest_axis}; use the CPU"
                 )
         if backend.binding_bytes:
             largest = self._executable.size(entry, "binding", batch, time)
             if largest > backend.binding_bytes:
-                raise DragonError(
+                raise Unsupported(
                     f"{entry.name}: B={batch} and T={time} take a tensor of {largest:,} bytes, "
                     f"and the limit on {name} is {backend.binding_bytes:,}; {SPLIT}"
                 )
@@ -64,7 +65,7 @@ class Engine:
             inputs = {tensor.name: tensor.shape for tensor in entry.inputs}
             stream = inputs.get("x") or inputs["value"]
             if (
-                entry.op == op
+                op in (entry.op, f"={entry.name}")
                 and stream[1] == streams
                 and stream[2] in ("T", time)
                 and inputs.keys() >= set(given)
@@ -73,8 +74,15 @@ class Engine:
                 return self.signature(entry, batch, time)
         raise DragonError(f"{op}: this bundle has no entry point for the call; build it with --entries {op}")
 
+    def within_reach(self, array: Any) -> Any:
+        """Call it without the lock: two threads that each held one device and read the other would hang."""
+        return np.asarray(array) if type(array) is DeviceArray and array._device is not self.device else array
+
     def upload(self, pool: Pool, array: Any, dtype: np.dtype, usage: Usage) -> DeviceArray:
-        host = np.asarray(array).astype(dtype, order="C", copy=False)
+        try:
+            host = np.asarray(array).astype(dtype, order="C", copy=False)
+        except MemoryError:
+            raise no_room("the host", math.prod(array.shape) * dtype.itemsize) from None
         placed = DeviceArray(self.device, pool.take(host.nbytes), host.shape, dtype, usage)
         self.device.upload(as_bytes(host), placed._storage.buffer)
         usage.bytes_to_device += host.nbytes
@@ -82,7 +90,7 @@ class Engine:
 
     def _zeros(self, pool: Pool, slot: Slot, usage: Usage) -> DeviceArray:
         array = DeviceArray(self.device, pool.take(slot.size), slot.shape, slot.dtype, usage)
-        self.device.zero(array._storage.buffer, array._storage.size)
+        self.device.fill(array._storage.buffer, array._storage.size)
         return array
 
     def run(
@@ -96,9 +104,13 @@ class Engine:
     ) -> dict[str, DeviceArray]:
         """`stream` is the shape of `x` or `value`. An input that `inputs` lacks is zeros.
 
-        With `inplace`, the result "rho" is the input "rho".
+        `op` may be "=" and the name of one entry point. With `inplace`, the result "rho" is the input "rho".
         """
         began, device = clock.perf_counter(), self.device
+        for array in inputs.values():
+            if type(array) is DeviceArray and array._device is not device:
+                inputs = {name: self.within_reach(each) for name, each in inputs.items()}
+                break
         with device.lock:
             key = op, stream, tuple(inputs), wanted
             if (signature := self._signatures.get(key)) is None:
@@ -113,7 +125,7 @@ class Engine:
                 array = inputs.get(name)
                 if array is None:
                     array = self._zeros(pool, slot, usage)
-                elif type(array) is not DeviceArray or array._device is not device or array._dtype != dtype:
+                elif type(array) is not DeviceArray or array._dtype != dtype:
                     array = self.upload(pool, array, dtype, usage)
                 placed[name] = array
                 references.append(array._storage.view(shape, dtype))
@@ -147,6 +159,6 @@ class Engine:
         for name, result in results.items():
             storage = result._storage
             if name != "rho" or state is None:
-                self.device.zero(storage.buffer, storage.size)
-            elif state is not result:
-                self.device.copy(state._storage.buffer, storage.buffer, storage.size)
+                self.device.fill(storage.buffer, storage.size)
+            elif state is not result and state.nbytes:
+                self.device.copy(state._storage.buffer, storage.buffer, state.nbytes)

@@ -1,11 +1,12 @@
 """A .vmfb on a device, called by the one convention: inputs, storage for each result, scratch."""
 
 import functools
-import math
+import re
 from typing import Any, NamedTuple
 
 import iree.runtime as rt
 import numpy as np
+from iree.runtime.version import VERSION
 
 from dragon_iree._dtypes import DTYPES
 from dragon_iree._errors import DragonError
@@ -24,9 +25,9 @@ class Slot(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Tensor, batch: int, time: int) -> "Slot":
-        letters = {"B": batch, "T": time}
-        shape = tuple(letters[size] if isinstance(size, str) else size for size in tensor.shape)
-        return cls(tensor.name, shape, DTYPES[tensor.dtype], math.prod(shape) * DTYPES[tensor.dtype].itemsize)
+        return cls(
+            tensor.name, tensor.shape_at(batch, time), DTYPES[tensor.dtype], tensor.bytes_at(batch, time)
+        )
 
 
 class Signature(NamedTuple):
@@ -37,6 +38,19 @@ class Signature(NamedTuple):
     scratch: int
 
 
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:2]]
+
+
+def require_version(built_by: str) -> None:
+    """An older runtime often loads a module too, but IREE promises nothing about it."""
+    if _release(VERSION) < (needed := _release(built_by)):
+        raise DragonError(
+            f"the bundle was built by IREE {built_by}, and this IREE runtime is {VERSION}, which is older; "
+            f"upgrade dragon-iree, or iree-base-runtime to {needed[0]}.{needed[1]}"
+        )
+
+
 @functools.cache
 def _instance() -> Any:
     return rt.VmInstance()
@@ -45,7 +59,7 @@ def _instance() -> Any:
 class Executable:
     """A VmContext is not thread-safe: hold the device's lock around every call."""
 
-    def __init__(self, vmfb: bytes, device: Device) -> None:
+    def __init__(self, vmfb: bytes, device: Device, built_by: str) -> None:
         self._device, self._at_once = device, rt.HalFence(0).ref
         device.enter()
         try:
@@ -53,18 +67,24 @@ class Executable:
             self._module = rt.VmModule.copy_buffer(_instance(), vmfb)
             hal = rt.create_hal_module(_instance(), device.hal)
             self._context = rt.VmContext(_instance(), modules=[hal, self._module])
-        except (RuntimeError, ValueError) as error:
+        except FAILURES as error:
             raise DragonError(
-                f"device {device.name}: IREE cannot load the module: {first_line(error)}"
+                f"device {device.name}: IREE {VERSION} cannot load this module of IREE {built_by}: "
+                f"{first_line(error)}; update the device's driver, or build the bundle again"
             ) from error
         if device.backend.binding_bytes and "set_binding_limit" in self._module.function_names:
             self._call("set_binding_limit", device.backend.binding_bytes)
+
+    def _function(self, name: str) -> Any:
+        if (function := self._module.lookup_function(name)) is None:
+            raise DragonError(f"the module has no {name}, as its manifest says; build the bundle again")
+        return function
 
     def _call(self, function: str, *numbers: int) -> Any:
         arguments, results = rt.VmVariantList(len(numbers)), rt.VmVariantList(1)
         for number in numbers:
             arguments.push_int(number)
-        self._context.invoke(self._module.lookup_function(function), arguments, results)
+        self._context.invoke(self._function(function), arguments, results)
         return results
 
     def signature(self, entry: Entry, batch: int, time: int) -> Signature:
@@ -72,7 +92,7 @@ class Executable:
             tuple(Slot.of(tensor, batch, time) for tensor in tensors)
             for tensors in (entry.inputs, entry.results)
         )
-        function = self._module.lookup_function(f"{entry.name}_async")
+        function = self._function(f"{entry.name}_async")
         return Signature(entry.name, function, inputs, results, self.size(entry, "scratch", batch, time))
 
     def size(self, entry: Entry, what: str, batch: int, time: int) -> int:

@@ -9,6 +9,7 @@ from dragon_iree.runtime._backends import MOST_THREADS
 from dragon_iree.runtime._calls import Calls
 from dragon_iree.runtime._device import Device
 from dragon_iree.runtime._engine import Engine
+from dragon_iree.runtime._executable import require_version
 from dragon_iree.runtime._profile import Usage
 from dragon_iree.runtime._selection import Selection, select
 from dragon_iree.runtime._storage import Pool
@@ -68,17 +69,25 @@ class Module(Calls):
         return f"Module({sizes}, {self.manifest.dtype}, {self.selection.target} on {self.selection.device})"
 
 
-def load(path: str | os.PathLike[str], device: str = "auto", *, threads: int | None = None) -> Module:
+def load(
+    path: str | os.PathLike[str],
+    device: str = "auto",
+    *,
+    threads: int | None = None,
+    target: str | None = None,
+) -> Module:
     """Loads the bundle's best module for `device`: "auto", "cpu", "cuda", "vulkan", or one like "cuda:1".
 
     `threads` is how many cores a CPU module uses, by default all of them. A GPU ignores it.
+    `target` names the module to take, such as "vulkan-portable", in place of the best.
     The module's `selection` says what was chosen, and why the others were passed over.
     """
     if threads is not None and (threads := whole_number("threads", threads, least=1)) > MOST_THREADS:
         raise DragonError(f"threads: got {threads}, and the limit is {MOST_THREADS}")
     opened = bundle.read(path)
-    target, selection = select(opened.manifest, device)
+    require_version(opened.manifest.iree_version)
+    chosen, selection = select(opened.manifest, device, target)
     logging.getLogger("dragon_iree").info("%s: %s", opened.path, selection)
-    vmfb = opened.content(target.file)
-    chosen = Device.open(selection.device, threads if target.device == "cpu" else None)
-    return Module(Engine(opened.manifest, target, vmfb, chosen), selection)
+    vmfb = opened.content(chosen.file)
+    hardware = Device.open(selection.device, threads if chosen.device == "cpu" else None)
+    return Module(Engine(opened.manifest, chosen, vmfb, hardware), selection)

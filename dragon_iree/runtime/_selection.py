@@ -1,9 +1,10 @@
 """Picks a device and a module for it, and records why each of the others was passed over."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from dragon_iree import _cpu, _cuda, _vulkan
-from dragon_iree._errors import DragonError
+from dragon_iree._errors import DragonError, Unsupported
 from dragon_iree.bundle import Manifest, Target
 
 VULKAN_LIMITS = {
@@ -27,24 +28,29 @@ class Selection:
         return "\n".join([chosen, *(f"passed over {name}: {why}" for name, why in self.passed_over.items())])
 
 
-def devices() -> dict[str, str]:
-    """What each device here is, by the name that `load` takes. The one that "auto" prefers is first."""
+def _devices(kinds: Container[str]) -> dict[str, str]:
+    """Waking a GPU's driver takes time, so only these kinds are looked for."""
     cards = {
         f"cuda:{index}": f"{card.name}, compute capability {_version(card.capability)}"
-        for index, card in enumerate(_cuda.cards())
+        for index, card in enumerate(_cuda.cards() if "cuda" in kinds else ())
     }
-    adapters = {f"vulkan:{index}": adapter for index, adapter in enumerate(_vulkan.adapters())}
+    adapters = _vulkan.adapters() if "vulkan" in kinds else ()
 
-    def vulkan(*kinds: str) -> dict[str, str]:
+    def vulkan(*sorts: str) -> dict[str, str]:
         return {
-            name: f"{adapter.name}, {adapter.kind}"
-            for kind in kinds
-            for name, adapter in adapters.items()
-            if adapter.kind == kind
+            f"vulkan:{index}": f"{adapter.name}, {sort}"
+            for sort in sorts
+            for index, adapter in enumerate(adapters)
+            if adapter.kind == sort
         }
 
     cpu = {"cpu": f"{_cpu.architecture()}, {_cpu.level()}"}
     return cards | vulkan("discrete", "integrated", "virtual", "other") | cpu | vulkan("software")
+
+
+def devices() -> dict[str, str]:
+    """What each device here is, by the name that `load` takes. The one that "auto" prefers is first."""
+    return _devices(LACKS)
 
 
 def _version(parts: tuple[int, ...]) -> str:
@@ -94,6 +100,7 @@ def _vulkan_lacks(target: Target, device: str) -> str | None:
 
 
 LACKS = {"cpu": _cpu_lacks, "cuda": _cuda_lacks, "vulkan": _vulkan_lacks}
+ABSENCES = {"cuda": _cuda.absence, "vulkan": _vulkan.absence}
 
 
 def _is_second_best(target: Target, device: str) -> bool:
@@ -105,39 +112,72 @@ def _kind(device: str) -> str:
     return device.partition(":")[0]
 
 
-def select(manifest: Manifest, request: str) -> tuple[Target, Selection]:
-    """The manifest lists the targets of each kind of device fastest first."""
-    here, built = devices(), ", ".join(target.name for target in manifest.targets)
-    allowed = [name for name in here if request in ("auto", name, _kind(name))]
-    if not allowed:
-        raise DragonError(f"device: got {request!r}, and this machine has {', '.join(here)}; or pass 'auto'")
-
-    reasons, fitting = {}, []
-    for target in manifest.targets:
-        candidates = [name for name in allowed if _kind(name) == target.device]
-        lacks = {name: LACKS[target.device](target, name) for name in candidates}
-        fitting += [(name, target) for name, lack in lacks.items() if lack is None]
-        if None in lacks.values():
-            continue
-        if lacks:
-            reasons[target.name] = "; ".join(map(str, lacks.values()))
-        elif request == "auto":
-            reasons[target.name] = f"this machine has no {target.device} device or driver"
-        else:
-            reasons[target.name] = f"device {request} was asked for"
-    if not fitting:
-        why = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+def _lacks(target: Target, device: str) -> str | None:
+    try:
+        return LACKS[target.device](target, device)
+    except (KeyError, TypeError, ValueError):
         raise DragonError(
-            f"device: no module fits {request!r} among {built} ({why}); "
-            f"build with --target {_kind(allowed[0])} on this machine"
+            f"manifest: cannot read the needs of {target.name}; copy or build the bundle again"
+        ) from None
+
+
+def _absence(kind: str) -> str:
+    """Why there is no device of this kind, and what to do about it."""
+    if kind not in LACKS:
+        return f"this runtime does not drive {kind} devices; use iree-run-module or IREE's C API"
+    return f"this machine has no {kind} device or driver: {ABSENCES[kind]()}"
+
+
+def matching(request: str, kinds: Container[str] = LACKS) -> dict[str, str]:
+    """The devices that a request names. For "auto", those are the CPU and the devices of `kinds`."""
+    if not isinstance(request, str):
+        raise DragonError(f"device: got {request!r}, needs a name such as 'auto' or 'cuda:1'")
+    here = _devices(kinds if request == "auto" else [_kind(request)])
+    if allowed := {name: what for name, what in here.items() if request in ("auto", name, _kind(name))}:
+        return allowed
+    has_none = _kind(request) in ABSENCES and _kind(request) not in map(_kind, here)
+    remedy = ABSENCES[_kind(request)]() if has_none else "name one of those"
+    raise Unsupported(
+        f"device: got {request!r}, and this machine has {', '.join(devices())}; {remedy}, or pass 'auto'"
+    )
+
+
+def reasons_against(target: Target, allowed: Iterable[str], request: str) -> dict[str, str | None]:
+    """For each allowed device of the target's kind, what it lacks. With none, the kind stands in."""
+    if lacks := {name: _lacks(target, name) for name in allowed if _kind(name) == target.device}:
+        return lacks
+    return {
+        target.device: _absence(target.device) if request == "auto" else f"device {request} was asked for"
+    }
+
+
+def select(manifest: Manifest, request: str, name: str | None = None) -> tuple[Target, Selection]:
+    """The manifest lists the targets of each kind of device fastest first. `name` allows only that one."""
+    targets = [target for target in manifest.targets if name in (None, target.name)]
+    if not targets:
+        built = ", ".join(target.name for target in manifest.targets)
+        raise DragonError(f"target: got {name!r}, needs one of the bundle's: {built}")
+    allowed = matching(request, {target.device for target in targets})
+
+    reasons = {target.name: f"target {name} was asked for" for target in manifest.targets}
+    fitting = []
+    for target in targets:
+        lacks = reasons_against(target, allowed, request)
+        fitting += [(device, target) for device, lack in lacks.items() if lack is None]
+        reasons[target.name] = "" if None in lacks.values() else "; ".join(map(str, lacks.values()))
+    if not fitting:
+        why = "; ".join(f"{target.name}: {reasons[target.name]}" for target in targets)
+        raise Unsupported(
+            f"device: no module fits {request!r} ({why}); "
+            f"build with --target {_kind(next(iter(matching(request))))} on this machine"
         )
 
     device, chosen = min(
-        fitting, key=lambda pair: (allowed.index(pair[0]), _is_second_best(pair[1], pair[0]))
+        fitting, key=lambda pair: (list(allowed).index(pair[0]), _is_second_best(pair[1], pair[0]))
     )
     passed_over = {
-        target.name: reasons.get(target.name, f"{chosen.name} on {device} is faster")
+        target.name: reasons[target.name] or f"{chosen.name} on {device} is faster"
         for target in manifest.targets
         if target is not chosen
     }
-    return chosen, Selection(device, here[device], chosen.name, chosen.kernels, passed_over)
+    return chosen, Selection(device, allowed[device], chosen.name, chosen.kernels, passed_over)

@@ -6,8 +6,7 @@ import iree.runtime as rt
 import numpy as np
 
 from dragon_iree._dtypes import DTYPES
-from dragon_iree._errors import DragonError
-from dragon_iree.runtime._device import Device
+from dragon_iree.runtime._device import Device, no_room
 
 ELEMENT_TYPES = {
     DTYPES["f32"]: rt.HalElementType.FLOAT_32,
@@ -70,6 +69,9 @@ class Pool:
         size = -(-size // GRAIN) * GRAIN or GRAIN
         if free := self._free.get(size):
             return free.pop()
+        # Where B and T vary, a size seldom comes twice.
+        if larger := [each for each, free in self._free.items() if free and size < each <= 2 * size]:
+            return self._free[min(larger)].pop()
         in_use = size + sum(each * (count - len(self._free[each])) for each, count in self._counts.items())
         self._peak = max(self._peak, in_use)
         if not self._keeps_all:
@@ -101,11 +103,11 @@ class Pool:
         try:
             return self.device.allocate(size)
         except MemoryError:
+            self._scratch = None
             self._shrink(0)
         try:
             return self.device.allocate(size)
         except MemoryError:
-            raise DragonError(
-                f"device {self.device.name}: has no room for {size:,} more bytes; "
-                "use a smaller B or T, or release earlier results"
-            ) from None
+            # What the refused call has taken so far is no reason to keep that much.
+            self._peak = 0
+            raise no_room(f"device {self.device.name}", size) from None

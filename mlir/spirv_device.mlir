@@ -1,6 +1,6 @@
-{#- A Vulkan device that has what a target needs, and no more. The subgroup size is for IREE's own code
+{#- A Vulkan or Metal device that has what a target needs, and no more. The subgroup size is for IREE's own code
     generator, which wants one; without `cooperative`, nothing uses a subgroup operation. -#}
-#hal.device.target<"vulkan", [#hal.executable.target<"vulkan-spirv", "vulkan-spirv-fb", {
+#hal.device.target<"{{ api }}", [#hal.executable.target<"{{ api }}-spirv", "{{ format }}", {
   iree_codegen.target_info = #iree_gpu.target<arch = "", features = "spirv:v1.6,cap:Shader", wgp = <
     {%- if cooperative %}
     compute = fp32|fp16|int32|int16, storage = b32, subgroup = none,

@@ -1,0 +1,47 @@
+"""Makes a bundle of a build's parts. A part is some files, with records in JSON for the manifest."""
+
+import os
+from dataclasses import dataclass
+from importlib import metadata
+
+import msgspec
+
+from dragon_iree import bundle
+from dragon_iree.compiler import _checks
+
+Files = dict[str, bytes]
+ENTRIES, TARGET, STABLEHLO = "entries.json", ".target.json", "stablehlo.mlir"
+
+
+@dataclass(frozen=True)
+class Request:
+    heads: int
+    embd: int
+    latent: int
+    dtype: str
+    # The names that pick entry points. None is all.
+    entries: tuple[str, ...] | None
+
+
+def assemble(output: str | os.PathLike[str], request: Request, parts: Files) -> bundle.Bundle:
+    files = dict(parts)
+    entries = msgspec.json.decode(files.pop(ENTRIES), type=tuple[bundle.Entry, ...])
+    targets = tuple(
+        msgspec.json.decode(files.pop(name), type=bundle.Target) for name in parts if name.endswith(TARGET)
+    )
+    for entry in entries:
+        if (name := _checks.flag_file(entry)) in files:
+            files[name] += _checks.scratch_flag(entry, targets)
+    listed = {name: bundle.File.holding(name, content) for name, content in files.items()}
+    manifest = bundle.Manifest(
+        heads=request.heads,
+        embd=request.embd,
+        latent=request.latent,
+        dtype=request.dtype,
+        iree_version=metadata.version("iree-base-compiler"),
+        entries=entries,
+        targets=targets,
+        stablehlo=listed.get(STABLEHLO),
+        checks=tuple(file for name, file in listed.items() if name.startswith(f"{_checks.FOLDER}/")),
+    )
+    return bundle.write(output, manifest, files)

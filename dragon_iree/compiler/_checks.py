@@ -1,0 +1,74 @@
+"""The files with which the stock iree-run-module checks an entry point: a flag file, inputs and results."""
+
+import hashlib
+import io
+from collections.abc import Iterable
+
+import numpy as np
+
+from dragon_iree.bundle import Entry, Target, Tensor
+
+FOLDER = "checks"
+# A larger input has one value throughout. A larger result is compared only if it has too.
+MOST_BYTES = 2**18
+# Each element's relative tolerance, by the bundle's dtype.
+TOLERANCE = {"f32": 2e-4, "f16": 5e-3, "bf16": 2e-2}
+# Below f16's smallest normal number, rounding is no longer relative.
+FLOOR = {"f32": 1e-30, "f16": 2**-14, "bf16": 1e-30}
+
+
+def sizes(entry: Entry) -> tuple[int, int]:
+    """The largest B and T that leave the tensors with tokens small. 67 tokens pass a CPU's chunk."""
+    tokens = [tensor for tensor in (*entry.inputs, *entry.results) if "T" in tensor.shape]
+    for batch, time in ((2, 67), (1, 67), (1, 9), (1, 2)):
+        if all(tensor.bytes_at(batch, time) <= MOST_BYTES for tensor in tokens):
+            return batch, time
+    return 1, 1
+
+
+def flag_file(entry: Entry) -> str:
+    return f"{FOLDER}/{entry.name}.flags"
+
+
+def scratch_flag(entry: Entry, targets: Iterable[Target]) -> bytes:
+    """The last input. It is large enough for each target, so one flag file serves them all."""
+    most = max(target.scratch_bytes(entry.name, *sizes(entry)) for target in targets)
+    return f"--input=&{max(most, 256)}xi8\n".encode()
+
+
+def _type(tensor: Tensor, array: np.ndarray) -> str:
+    return "x".join([*map(str, array.shape), tensor.dtype])
+
+
+def _value(tensor: Tensor, array: np.ndarray, written: dict[str, bytes]) -> str:
+    """What a flag says for the array. If it needs a file, that goes into `written`."""
+    if (array == array.flat[0]).all():
+        return f"{_type(tensor, array)}={float(array.flat[0])!r}"
+    if array.nbytes > MOST_BYTES:
+        return "(ignored)"
+    if tensor.dtype == "bf16":
+        # The .npy format has no such type.
+        prefix, suffix, content = f"{_type(tensor, array)}=", "bin", array.tobytes()
+    else:
+        np.save(memory := io.BytesIO(), np.ascontiguousarray(array))
+        prefix, suffix, content = "", "npy", memory.getvalue()
+    # Named by its content, so that entry points share it.
+    name = f"{FOLDER}/{tensor.name}-{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
+    written[name] = content
+    return f"{prefix}@{name}"
+
+
+def files(
+    entry: Entry, dtype: str, inputs: dict[str, np.ndarray], results: dict[str, np.ndarray]
+) -> dict[str, bytes]:
+    """The flag file still lacks its `scratch_flag`."""
+    written: dict[str, bytes] = {}
+    flags = [
+        f"function={entry.name}",
+        f"expected_rtol={TOLERANCE[dtype]}",
+        *(f"expected_{each}_threshold={FLOOR[dtype]}" for each in FLOOR),
+        *(f"expected_output={_value(each, results[each.name], written)}" for each in entry.results),
+        *(f"input={_value(each, inputs[each.name], written)}" for each in entry.inputs),
+        *(f"input=&{_type(each, results[each.name])}" for each in entry.results),
+    ]
+    return written | {flag_file(entry): "".join(f"--{flag}\n" for flag in flags).encode()}

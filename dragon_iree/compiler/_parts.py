@@ -1,0 +1,85 @@
+"""The parts of a bundle that take JAX and IREE to make."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from dragon_iree import bundle
+from dragon_iree.compiler import _checks, _entries, _kernels, _vectors
+from dragon_iree.compiler._assembly import ENTRIES, STABLEHLO, TARGET, Files, Request, assemble
+from dragon_iree.compiler._export import stablehlo
+from dragon_iree.compiler._module import compile_module, splice
+from dragon_iree.compiler._splice import portable
+from dragon_iree.compiler._targets import TargetSpec
+from dragon_iree.ops._primitive import XLA_CHUNK, Lowering
+
+
+def _programs(request: Request) -> list[_entries.Program]:
+    return _entries.select(request.heads, request.embd, request.latent, request.dtype, request.entries)
+
+
+def _listed(programs: list[_entries.Program]) -> Files:
+    return {ENTRIES: msgspec.json.encode([program.entry for program in programs])}
+
+
+def _compiled(
+    programs: list[_entries.Program],
+    heads: int,
+    spec: TargetSpec,
+    kernels: _kernels.KernelSet,
+    progress: Callable[[str], None] = lambda stage: None,
+    stages: Path | None = None,
+) -> Files:
+    progress("tracing")
+    spliced = splice(programs, kernels, heads)
+    progress("compiling")
+    vmfb, scratch = compile_module(spliced, programs, kernels, spec, stages)
+    file = bundle.File.holding(f"{spec.name}.vmfb", vmfb)
+    target = bundle.Target(
+        name=spec.name,
+        device=spec.device,
+        needs=spec.needs,
+        kernels=kernels.name,
+        chunk=kernels.lowering.chunk,
+        in_place=kernels.in_place,
+        dispatches=spliced.dispatches,
+        file=file,
+        scratch=scratch,
+        only_compiled=spec.only_compiled,
+    )
+    return {file.name: vmfb, spec.name + TARGET: msgspec.json.encode(target)}
+
+
+def entries(request: Request) -> Files:
+    return _listed(_programs(request))
+
+
+def module(
+    request: Request, spec: TargetSpec, kernels: str, progress: Callable[[str], None], stages: Path | None
+) -> Files:
+    chosen = _kernels.named(kernels, spec, request.dtype, request.embd)
+    return _compiled(_programs(request), request.heads, spec, chosen, progress, stages)
+
+
+def extras(request: Request) -> Files:
+    programs, plain = _programs(request), Lowering(XLA_CHUNK)
+    text = portable({program.entry.name: stablehlo(program, plain) for program in programs})
+    files = {STABLEHLO: text.encode()}
+    for program in programs:
+        files |= _checks.files(program.entry, request.dtype, *_vectors.example(program, request))
+    return files
+
+
+def write_module(
+    output: str | os.PathLike[str],
+    sizes: tuple[int, int, int, str],
+    programs: list[_entries.Program],
+    spec: TargetSpec,
+    kernels: _kernels.KernelSet,
+) -> bundle.Bundle:
+    """A bundle of one module, past the cache. The tuner and the tests make it from tiles of their own."""
+    return assemble(
+        output, Request(*sizes, None), _listed(programs) | _compiled(programs, sizes[0], spec, kernels)
+    )

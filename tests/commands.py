@@ -1,0 +1,31 @@
+"""Runs programs as a user would."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# A bundle of format 1, for H=2, D=4 and N=8. It is never rebuilt.
+FORMAT_1 = ROOT / "tests" / "data" / "format-1"
+
+
+def execute(*arguments, **options):
+    return subprocess.run(list(map(str, arguments)), capture_output=True, text=True, **options)
+
+
+def succeed(*arguments, **options):
+    done = execute(*arguments, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def python(*arguments, **options):
+    return execute(sys.executable, *arguments, **options)
+
+
+def dragon_iree(*arguments, **options):
+    return python("-m", "dragon_iree", *arguments, **options)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
