@@ -6,7 +6,6 @@ import pytest
 
 from dragon_iree import DragonError, reference
 from dragon_iree.runtime._executable import Slot
-from dragon_iree.runtime._storage import ELEMENT_TYPES
 
 pytestmark = pytest.mark.each_device
 
@@ -74,20 +73,10 @@ def test_an_input_of_another_type_is_refused(trial, change):
                 )
 
 
-def test_a_view_that_claims_more_than_its_buffer_holds_is_refused(trial):
-    module, executable = trial.module, trial.module._engine._executable
-    for entry in module.manifest.entries:
-        signature = module._engine.signature(entry, 2, 5)
-        for short in signature.inputs:
-            slots = (*signature.inputs, *signature.results)
-            buffers = [module._engine.device.allocate(slot.size - (slot is short)) for slot in slots]
-            views = [
-                rt.HalBufferView(buffer, slot.shape, ELEMENT_TYPES[slot.dtype])
-                for slot, buffer in zip(signature.inputs, buffers, strict=False)
-            ]
-            arguments = [*views, *buffers[len(views) :], module._pool.scratch(signature.scratch)]
-            with pytest.raises(DragonError, match=f"{short.name}.*length"):
-                executable.invoke(signature, [each.ref for each in arguments])
+def test_no_view_can_claim_more_than_its_buffer_holds(trial):
+    """So checking an input's shape also checks its storage."""
+    with pytest.raises(IndexError, match="exceeds backing buffer"):
+        rt.HalBufferView(trial.module._engine.device.allocate(319), (2, 1, 5, 8), rt.HalElementType.FLOAT_32)
 
 
 @pytest.mark.parametrize(("sizes", "letter"), [((0, 5), "B"), ((2, 0), "T")])

@@ -92,6 +92,7 @@ y = m.relu_lowrank(x, weight)
     with ThreadPoolExecutor(3) as pool:
         exits = list(pool.map(lambda ending: python("-c", start + ending, path, setup.device), ENDINGS * 3))
     assert [(done.args[2].removeprefix(start), done.stderr) for done in exits if done.returncode] == []
+    assert not any("Traceback" in done.stderr for done in exits)
 
 
 def test_memory_that_really_runs_out_is_a_refusal_and_the_module_goes_on():

@@ -16,7 +16,7 @@ from dragon_iree.kernels.tiled.tiling import Tile, Tiling
 from tests.setups import Setup
 
 MAGIC, CAPABILITY, EXECUTION_MODE, DECORATE = 0x07230203, 17, 16, 71
-LOAD, STORE, ACCESS_CHAIN = 61, 62, 65
+LOAD, STORE, ACCESS_CHAIN, EXTRACT = 61, 62, 65, 81
 LOCAL_SIZE, BINDING, BUILT_IN, COHERENT = 17, 33, 11, 23
 # Shader, and Matrix, which it implies.
 BASIC_CAPABILITIES = {1, 0}
@@ -133,6 +133,20 @@ def test_a_buffer_that_a_shader_reads_and_writes_is_coherent(bundle):
         assert coherent == buffers & read & written
         count += len(coherent)
     assert count
+
+
+@pytest.mark.parametrize("setup", [Setup("vulkan-desktop", "codegen")], ids=str)
+def test_no_two_invocations_of_a_shader_do_the_same_work(bundle_for):
+    """At these sizes IREE makes such a shader. It is right on lavapipe, and races on a GPU."""
+    opened = bundles.read(bundle_for(CASES["burn_dragon_lowrank_gradients"], "f32"))
+    for shader in shaders(opened.content(opened.manifest.targets[0].file)):
+        (size,) = (each[2:] for opcode, each in shader if opcode == EXECUTION_MODE and each[1] == LOCAL_SIZE)
+        ids = {
+            each[0] for code, each in shader if (code, *each[1:]) == (DECORATE, BUILT_IN, LOCAL_INVOCATION_ID)
+        }
+        loaded = {each[1] for opcode, each in shader if opcode == LOAD and each[2] in ids}
+        asked = {each[3] for opcode, each in shader if opcode == EXTRACT and each[2] in loaded}
+        assert asked >= {axis for axis, count in enumerate(size) if count > 1}
 
 
 def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, needs_vulkan):

@@ -6,6 +6,9 @@ from iree.compiler import ir
 
 from dragon_iree.compiler._ir import walk
 
+# With only these, an invocation can tell itself from another by its local id alone.
+PLAIN_BUILT_INS = {"LocalInvocationId", "WorkgroupId", "NumWorkgroups"}
+
 
 def _declare_version(shader: Any) -> None:
     """IREE writes shaders by the rules of SPIR-V 1.4 but labels most of them 1.0, which is invalid."""
@@ -31,6 +34,32 @@ def _mark_sums_in_memory(shader: Any) -> None:
             variable.attributes["coherent"] = ir.UnitAttr.get()
 
 
+def _drop_twin_invocations(shader: Any) -> None:
+    """For some sizes IREE gives a workgroup an axis that its code never asks about. The invocations along it
+    do the same work, so where that is a sum in memory they race.
+    """
+    built_in = {
+        variable.attributes["sym_name"].value: variable.attributes["built_in"].value
+        for variable in walk(shader, "spirv.GlobalVariable")
+        if "built_in" in variable.attributes
+    }
+    readers = [
+        reader.owner.operation
+        for address in walk(shader, "spirv.mlir.addressof")
+        if built_in.get(address.attributes["variable"].value) == "LocalInvocationId"
+        for load in address.result.uses
+        for reader in load.owner.result.uses
+    ]
+    if set(built_in.values()) - PLAIN_BUILT_INS or any(op.name != "spirv.CompositeExtract" for op in readers):
+        return
+    asked = {op.attributes["indices"][0].value for op in readers}
+    for mode in walk(shader, "spirv.ExecutionMode"):
+        if "LocalSize" in str(mode.attributes["execution_mode"]):
+            one = ir.Attribute.parse("1 : i32")
+            sizes = [size if axis in asked else one for axis, size in enumerate(mode.attributes["values"])]
+            mode.attributes["values"] = ir.ArrayAttr.get(sizes)
+
+
 def mend(translated: bytes) -> bytes:
     """`translated` is the module after IREE's executable-targets phase."""
     with ir.Context(), ir.Location.unknown():
@@ -38,4 +67,5 @@ def mend(translated: bytes) -> bytes:
         for shader in walk(module.operation, "spirv.module"):
             _declare_version(shader)
             _mark_sums_in_memory(shader)
+            _drop_twin_invocations(shader)
         return module.operation.get_asm(binary=True)

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import functools
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -55,6 +56,8 @@ class Device:
 
     def __init__(self, name: str, threads: int | None) -> None:
         self.name, self.lock = name, threading.RLock()
+        # Whatever holds one of IREE's objects on this device. Each has a `close`.
+        self.holders: weakref.WeakSet[Any] = weakref.WeakSet()
         try:
             self.backend = _backends.start(name, threads)
         except FAILURES as error:
@@ -64,6 +67,12 @@ class Device:
         self.hal, self.enter = self.backend.hal, self.backend.enter
         self._allocator, self._host_visible = self.hal.allocator, self.backend.host_visible
         self.timeline = Timeline(self.hal, polls=self.backend.polls, follower=self.backend.follower)
+
+    def close(self) -> None:
+        for holder in list(self.holders):
+            holder.close()
+        vars(self).pop("_staging", None)
+        del self.timeline, self._allocator, self.backend, self.hal
 
     def allocate(self, size: int) -> Any:
         """Raises MemoryError where the device has no room."""
@@ -123,16 +132,19 @@ class Device:
             piece[:] = window[: piece.size]
 
 
-class _LastCall:
-    """At exit Python ends its daemon threads, and ending one that is inside IREE aborts the process.
+class _Exit:
+    """At exit Python ends its daemon threads where they stand, and never frees what they hold.
 
-    So this waits for each device's call, and lets no other thread start one. It is freed, rather than
-    called, since that comes after every exit handler, and a handler may still wait for such a thread.
+    Ending one that is inside IREE aborts the process, and NVIDIA's Vulkan driver crashes on a device that is
+    still open. So this waits for each device's call, lets no thread start another, and closes the device.
+    It acts when it is freed, as that is after every exit handler: one of those may still need a device.
     """
 
     def __del__(self) -> None:
-        for device in list(Device._open.values()):
-            device.lock.acquire(timeout=EXIT_SECONDS)
+        if len(sys._current_frames()) > 1:
+            for device in list(Device._open.values()):
+                if device.lock.acquire(timeout=EXIT_SECONDS):
+                    device.close()
 
 
-atexit.register(id, _LastCall())
+atexit.register(id, _Exit())

@@ -72,8 +72,12 @@ class Executable:
                 f"device {device.name}: IREE {VERSION} cannot load this module of IREE {built_by}: "
                 f"{first_line(error)}; update the device's driver, or build the bundle again"
             ) from error
+        device.holders.add(self)
         if device.backend.binding_bytes and "set_binding_limit" in self._module.function_names:
             self._call("set_binding_limit", device.backend.binding_bytes)
+
+    def close(self) -> None:
+        del self._context, self._module, self._at_once
 
     def _function(self, name: str) -> Any:
         if (function := self._module.lookup_function(name)) is None:

@@ -24,11 +24,15 @@ class Storage:
     exit Python clears attributes in any order, but it frees a tuple from the end. So the device leads each.
     """
 
-    __slots__ = ("_held", "_view", "home", "size")
+    __slots__ = ("__weakref__", "_held", "_view", "home", "size")
 
-    def __init__(self, hal: Any, buffer: Any, size: int, home: list["Storage"]) -> None:
-        self._held, self.size, self.home = (hal, buffer, buffer.ref), size, home
-        self._view: tuple[Any, Any, Any] = hal, None, None
+    def __init__(self, device: Device, buffer: Any, size: int, home: list["Storage"]) -> None:
+        self._held, self.size, self.home = (device.hal, buffer, buffer.ref), size, home
+        self._view: tuple[Any, Any, Any] = device.hal, None, None
+        device.holders.add(self)
+
+    def close(self) -> None:
+        del self._view, self._held
 
     @property
     def buffer(self) -> Any:
@@ -80,12 +84,12 @@ class Pool:
         self._counts[size] = self._counts.get(size, 0) + 1
         # The sizes that were allocated longest ago come first, and are dropped first.
         home = self._free[size] = self._free.pop(size, [])
-        return Storage(self.device.hal, buffer, size, home)
+        return Storage(self.device, buffer, size, home)
 
     def scratch(self, size: int) -> Storage:
         if self._scratch is None or self._scratch.size < size:
             self._scratch, size = None, max(size, GRAIN)
-            self._scratch = Storage(self.device.hal, self._allocate(size), size, [])
+            self._scratch = Storage(self.device, self._allocate(size), size, [])
         return self._scratch
 
     def _shrink(self, most_idle: int) -> None:
