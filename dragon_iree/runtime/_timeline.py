@@ -13,6 +13,8 @@ from dragon_iree.runtime._affinity import Follower
 FAILURES = (RuntimeError, ValueError, IndexError)
 # Past this, the time that a sleeping caller takes to wake no longer matters.
 POLL_SECONDS = 0.02
+# Beside a CPU's workers a caller stays awake only this long, and then naps for a share of the time so far.
+SHORT_SECONDS, NAP_SHARE, LONGEST_NAP = 2e-4, 1 / 50, 2e-3
 _give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
@@ -34,14 +36,19 @@ class Timeline:
         if self._follower:
             self._follower.follow()
         (hal, done), goal = self._held, self._goal
-        deadline = time.perf_counter() + POLL_SECONDS
+        began = time.perf_counter()
         try:
             submit(*arguments)
-            while self._polls and time.perf_counter() < deadline:
-                if done.query() == goal:
-                    return
-                _give_way()
-            done.wait(goal)
+            while done.query() != goal:
+                waited = time.perf_counter() - began
+                if waited < (POLL_SECONDS if self._polls else SHORT_SECONDS):
+                    _give_way()
+                elif self._polls:
+                    done.wait(goal)
+                else:
+                    # IREE's wait ends by spinning until the worker that woke it has moved on. If it has
+                    # just taken that worker's core, that lasts for a whole time slice.
+                    time.sleep(min(waited * NAP_SHARE, LONGEST_NAP))
         except FAILURES:
             # A semaphore that has failed stays failed.
             self._held = hal, hal.create_semaphore(0)

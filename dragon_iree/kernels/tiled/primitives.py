@@ -41,7 +41,8 @@ class Primitives:
 
     def _tiles(self, name: str, rows: Size, columns: int) -> tuple[Tile, Size]:
         """A product's tile, and how many of them cover one matrix."""
-        tile = self._tiling.tile(name).within(rows if isinstance(rows, int) else None, columns)
+        fixed_rows = rows if isinstance(rows, int) else None
+        tile = self._tiling.tile(name).within(fixed_rows, columns, self._tiling.lanes)
         return tile, tiles_over(rows, tile.m) * tiles_over(columns, tile.n)
 
     def _powers(self, decay: Array) -> Array:

@@ -31,7 +31,7 @@ class Tile:
     fragment: int = 0
     subgroup: int = 0
 
-    def within(self, m: int | None, n: int | None) -> "Tile":
+    def within(self, m: int | None, n: int | None, lanes: int) -> "Tile":
         """This tile, shrunk where a side that is fixed at build time is smaller."""
         if self.fragment:
             return self
@@ -39,7 +39,8 @@ class Tile:
             own if size is None else min(own, max(SMALLEST, next_power_of_two(size)))
             for own, size in ((self.m, m), (self.n, n))
         )
-        return replace(self, m=m, n=n)
+        across = min(self.across, n // lanes)
+        return replace(self, m=m, n=n, rows=self.rows * self.across // across, across=across)
 
 
 @dataclass(frozen=True)
