@@ -93,6 +93,12 @@ def test_a_link_out_of_the_bundle_is_refused(folder):
         (lambda manifest: manifest.update(dtype="i8"), "dtype", "again"),
         (lambda manifest: manifest.update(targets=[]), "targets", "again"),
         (lambda manifest: manifest["entries"][0]["inputs"][0].update(shape=["C"]), "shape", "again"),
+        *(
+            (lambda manifest, field=field: manifest.update(field), "does not fit the sizes", "again")
+            for field in ({"heads": 4}, {"embd": 8}, {"latent": 4}, {"dtype": "f16"})
+        ),
+        (lambda manifest: manifest["entries"][0]["inputs"].reverse(), "does not start with x", "again"),
+        (each_target(chunk=-1), "chunk", "again"),
         (each_target(dispatches={}), "has no entry point", "again"),
         (each_target(needs={}), "cannot read the needs", "again"),
         *(
@@ -109,6 +115,13 @@ def test_a_link_out_of_the_bundle_is_refused(folder):
 def test_a_bad_manifest_is_refused(folder, change, cause, remedy):
     edit(folder, change)
     refusal(folder, cause, remedy)
+
+
+def test_an_op_of_a_later_release_is_not_run_and_the_rest_is(folder):
+    edit(folder, lambda manifest: manifest["entries"][0].update(op="later"))
+    report = verify(folder, "cpu")
+    assert report.passed
+    assert "no reference for later" in report.table()
 
 
 def test_a_module_that_iree_cannot_read_is_refused(folder):
@@ -144,9 +157,15 @@ def test_writing_never_removes_other_files(folder, tmp_path, name):
     (tmp_path / "other").mkdir()
     (tmp_path / name).write_text("{}")
     destination, _, within = name.partition("/")
-    with pytest.raises(DragonError, match=f"holds {within}, which is no part of a bundle"):
+    with pytest.raises(DragonError, match=f"holds (a )?{within}.*; .*name another"):
         rewrite(folder, tmp_path / destination)
     assert (tmp_path / name).read_text() == "{}"
+
+
+def test_the_working_folder_is_not_replaced(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    with pytest.raises(DragonError, match="is the working folder"):
+        rewrite(folder, ".")
 
 
 def test_a_full_disk_leaves_the_earlier_bundle(folder, monkeypatch):

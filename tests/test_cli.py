@@ -18,7 +18,9 @@ def test_build_then_inspect_then_bench(tmp_path):
     assert built.stdout.endswith("ops: cpu (tiled)\n")
     assert "cpu (1 of 1): compiling\n" in built.stderr
     signature = "mask: f32[6], y_storage: buffer, scratch: buffer) -> (y: bf16[B,2,T,6])"
-    assert signature in dragon_iree("inspect", path).stdout
+    shown = dragon_iree("inspect", path).stdout
+    assert signature in shown
+    assert all(call in (ROOT / "docs/embedding.md").read_text() for call in re.findall(r"iree_\w+", shown))
     (row,) = json.loads(dragon_iree("bench", path, "--json", "--seconds", "0").stdout)["rows"]
     assert row["label"] == "relu_lowrank forward"
     assert 0 < row["error"] < row["limit"] == 1e-2

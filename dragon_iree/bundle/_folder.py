@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 import msgspec
 
 from dragon_iree._errors import DragonError
+from dragon_iree.bundle import _consistency
 from dragon_iree.bundle._manifest import File, Manifest, NewerFormat
 
 MANIFEST = "manifest.json"
@@ -56,6 +57,7 @@ def read(path: str | os.PathLike[str]) -> Bundle:
     source = folder / MANIFEST
     try:
         manifest = Manifest.from_json(source.read_text(encoding="utf-8"))
+        _consistency.check(manifest)
     except OSError as error:
         raise DragonError(
             f"{source}: {error.strerror}; name a folder that `dragon-iree build` wrote"

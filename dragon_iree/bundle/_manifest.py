@@ -74,7 +74,7 @@ class Target:
     device: str
     needs: dict[str, Any]
     kernels: str
-    chunk: int
+    chunk: Annotated[int, msgspec.Meta(ge=1, le=2**16)]
     # Whether the storage of the result `rho` may be the input `rho` itself.
     in_place: bool
     # The custom dispatches of each entry point, in order.
@@ -124,11 +124,4 @@ class Manifest:
             raise NewerFormat(f"it has format {version}, and this release reads format {FORMAT}")
         if version != FORMAT:
             raise ValueError(f"its format is {version!r}")
-        manifest = msgspec.convert(fields, cls)
-        for entry in manifest.entries:
-            if not (entry.inputs and entry.results):
-                raise ValueError(f"{entry.name} has no inputs or no results")
-            for target in manifest.targets:
-                if entry.name not in target.dispatches:
-                    raise ValueError(f"{target.name} has no entry point {entry.name}")
-        return manifest
+        return msgspec.convert(fields, cls)

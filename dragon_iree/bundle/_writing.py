@@ -37,7 +37,14 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
         raise DragonError(f"{folder}: {error.strerror}; name a new or empty folder") from None
     if stranger:
         name = stranger.relative_to(folder)
+        if not names and (folder / MANIFEST).exists():
+            raise DragonError(
+                f"{folder}: holds a {MANIFEST} that cannot be read, so it may be no bundle; "
+                "remove the folder yourself, or name another"
+            )
         raise DragonError(f"{folder}: holds {name}, which is no part of a bundle; name another folder")
+    if folder.samefile("."):
+        raise DragonError(f"{folder}: is the working folder, and a build replaces its folder; name another")
     return folder
 
 

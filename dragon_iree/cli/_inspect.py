@@ -7,6 +7,15 @@ from dragon_iree import DragonError, bundle, runtime
 from dragon_iree._shapes import whole_number
 from dragon_iree.cli._common import BundlePath, Json
 
+C_CALLS = """
+From C, each is named dragon_iree.<name>. docs/embedding.md has the details of this order:
+  1. iree_runtime_instance_create, iree_runtime_instance_try_create_default_device
+  2. iree_runtime_session_create_with_device, iree_runtime_session_append_bytecode_module_from_file
+  3. call <name>_scratch_size(B: i64, T: i64) -> i64, and on Vulkan set_binding_limit(bytes: i64)
+  4. iree_hal_buffer_view_allocate_buffer_copy for inputs, iree_hal_allocator_allocate_buffer for buffers
+  5. iree_runtime_call_initialize_by_name, push the arguments in order, iree_runtime_call_invoke
+  6. iree_hal_device_transfer_d2h from the results' buffers"""
+
 
 def _memory(
     manifest: bundle.Manifest, entry: bundle.Entry, batch: int, time: int
@@ -50,6 +59,7 @@ def inspect(
         print(f"{entry.name}({arguments}) -> ({', '.join(map(str, entry.results))})")
         for part, each in memory.get(entry.name, {}).items():
             print(f"    bytes of {part}: {'; '.join(f'{name} {size:,}' for name, size in each.items())}")
+    print(C_CALLS)
 
 
 def devices() -> None:

@@ -40,6 +40,8 @@ class Outcome:
             label, verdict = max(run(), key=_share)
         except DragonError as error:
             return self.stopped_by(error)
+        except MemoryError:
+            return replace(self, detail="the host has too little memory for the reference")
         return replace(self, status=PASSED if verdict.passed else FAILED, detail=label, **verdict._asdict())
 
 

@@ -50,11 +50,13 @@ def _problems(trial: Trial, is_lowrank: bool, streams: int, shape: Shape) -> lis
     ]
 
 
-def _judge(trial: Trial, probe: Probe, entry: bundle.Entry, problems: list[Lowrank | Recurrent]) -> Verdicts:
+def _judge(
+    trial: Trial, probe: Probe, entry: bundle.Entry, problems: Callable[[], list[Lowrank | Recurrent]]
+) -> Verdicts:
     trial.verdicts = []
     has_state = all("rho" in (each.name for each in side) for side in (entry.inputs, entry.results))
     ways = (False, True) if has_state and entry.op == "recurrent_attention" else (False,)
-    for problem in problems:
+    for problem in problems():
         runs = {inplace: probe(entry, problem.inputs, inplace) for inplace in ways}
         for tensor in entry.results:
             values, terms = problem.expected(entry, tensor.name)
@@ -75,12 +77,15 @@ def _run(
     # Entry points that can share their inputs run together, so that only one problem is in memory.
     groups: dict[tuple[bool, int, Shape], list[bundle.Entry]] = {}
     for entry in manifest.entries:
+        if entry.op.removesuffix("_backward") not in ("relu_lowrank", "recurrent_attention"):
+            yield replace(row, case=entry.name, detail=f"this release has no reference for {entry.op}")
+            continue
         stream = next(tensor for tensor in entry.inputs if tensor.name in ("x", "value"))
         for shape in _shapes(entry, sizes, chunk):
             groups.setdefault((stream.name == "x", int(stream.shape[1]), shape), []).append(entry)
     for group, entries in groups.items():
         trial = Trial(module, sizes, manifest.dtype, chunk)
-        problems, (_, _, shape) = _problems(trial, *group), group
+        problems, shape = functools.cache(functools.partial(_problems, trial, *group)), group[2]
         for entry in entries:
             case = f"{entry.name}, B={shape.batch} T={shape.time}"
             progress(f"{row.target} on {row.device}: {case}")

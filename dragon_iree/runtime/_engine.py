@@ -61,12 +61,11 @@ class Engine:
     ) -> Signature:
         """The first entry point that covers the call. They are listed from the least work to the most."""
         batch, streams, time, _ = shape
-        for entry in self.manifest.entries:
+        for entry in (each for each in self.manifest.entries if op in (each.op, f"={each.name}")):
             inputs = {tensor.name: tensor.shape for tensor in entry.inputs}
             stream = inputs.get("x") or inputs["value"]
             if (
-                op in (entry.op, f"={entry.name}")
-                and stream[1] == streams
+                stream[1] == streams
                 and stream[2] in ("T", time)
                 and inputs.keys() >= set(given)
                 and {tensor.name for tensor in entry.results} >= set(wanted)
