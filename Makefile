@@ -8,6 +8,8 @@ DEMO_EXTRAS := $(if $(shell command -v nvidia-smi),[cuda])
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
+	$(BIN)/dragon-iree build --checkpoint examples/bdh-3m.safetensors --layers 6 --context 512 --modules-only -o out/model
+	$(BIN)/dragon-iree generate out/model --prompt 'ROMEO:' --temperature 0.7 --seed 0
 
 test: $(VENV)/.dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)

@@ -1,7 +1,7 @@
 """The two hot operations of the Dragon Hatchling (BDH) model, compiled ahead of time by IREE.
 
 `ops` holds them as JAX functions, `compiler` builds a bundle and `runtime` runs one.
-Importing this package imports none of the three.
+`models` has the whole model. Importing this package imports none of these.
 """
 
 from dragon_iree._errors import DragonError

@@ -10,6 +10,9 @@ from dragon_iree._errors import DragonError
 F32 = np.dtype(np.float32)
 DTYPES: dict[str, np.dtype] = {"f32": F32, "f16": np.dtype(np.float16), "bf16": np.dtype(ml_dtypes.bfloat16)}
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
+# A compiled function may also take and return integers.
+ELEMENTS = DTYPES | {"i32": np.dtype(np.int32)}
+ELEMENT_NAMES = {dtype: name for name, dtype in ELEMENTS.items()}
 
 
 def dtype_name(dtype: Any) -> str:

@@ -4,23 +4,23 @@
 {% from "macros.mlir" import measure -%}
 func.func public @{{ name }}(
     {%- for tensor, type in inputs.items() %}
-    %{{ tensor }}: {{ type }} {iree.abi.name = "{{ tensor }}"},
+    %in.{{ tensor }}: {{ type }} {iree.abi.name = "{{ tensor }}"},
     {%- endfor %}
     {%- for result in results %}
-    %{{ result }}_storage: !hal.buffer {iree.abi.output = {{ loop.index0 }} : index},
+    %storage.{{ result }}: !hal.buffer {iree.abi.output = {{ loop.index0 }} : index},
     {%- endfor %}
     %scratch: !hal.buffer {iree.abi.transients}) -> ({{ results.values() | join(", ") }}) {
-  {%- for tensor, type in inputs.items() %}{{ measure(tensor, type) }}{% endfor %}
+  {%- for tensor, type in inputs.items() %}{{ measure("in." ~ tensor, type) }}{% endfor %}
   %zero = arith.constant 0 : index
   %most_rows = arith.constant {{ most_rows }} : index
   %rows_0 = arith.constant {{ heads }} : index
   {%- for letter, uses in letters.items() %}
-  {%- set first = "%" ~ uses[0][0] ~ "_d" ~ uses[0][1] %}
+  {%- set first = "%in." ~ uses[0][0] ~ "_d" ~ uses[0][1] %}
   %has_{{ letter }} = arith.cmpi ugt, {{ first }}, %zero : index
   cf.assert %has_{{ letter }}, "{{ uses[0][0] }}: {{ letter }} must be at least 1"
   {%- for tensor, axis in uses[1:] %}
-  %{{ tensor }}_{{ letter }}_agrees = arith.cmpi eq, %{{ tensor }}_d{{ axis }}, {{ first }} : index
-  cf.assert %{{ tensor }}_{{ letter }}_agrees, "{{ tensor }}: its {{ letter }} differs from that of {{ uses[0][0] }}"
+  %agrees.{{ tensor }}.{{ letter }}.{{ axis }} = arith.cmpi eq, %in.{{ tensor }}_d{{ axis }}, {{ first }} : index
+  cf.assert %agrees.{{ tensor }}.{{ letter }}.{{ axis }}, "{{ tensor }}: its {{ letter }} differs from that of {{ uses[0][0] }}"
   {%- endfor %}
   // A quotient, since a product could wrap around.
   %most_{{ letter }} = arith.divui %most_rows, %rows_{{ loop.index0 }} : index
@@ -29,8 +29,12 @@ func.func public @{{ name }}(
   %rows_{{ loop.index }} = arith.muli %rows_{{ loop.index0 }}, {{ first }} : index
   {%- endfor %}
 
-  {% for result in results %}%{{ result }}_out{{ ", " if not loop.last }}{% endfor %} = func.call @{{ body }}(
-      {%- for tensor in inputs %}%{{ tensor }}{{ ", " if not loop.last }}{% endfor %})
-      : ({{ inputs.values() | join(", ") }}) -> ({{ results.values() | join(", ") }})
-  return {% for result in results %}%{{ result }}_out{{ ", " if not loop.last }}{% endfor %} : {{ results.values() | join(", ") }}
+  {%- for weight, type in weights.items() %}
+  %weight{{ loop.index0 }} = util.global.load immutable @"{{ weight }}" : {{ type }}
+  {%- endfor %}
+  {% for result in results %}%out.{{ result }}{{ ", " if not loop.last }}{% endfor %} = func.call @{{ body }}(
+      {%- for weight in weights %}%weight{{ loop.index0 }}, {% endfor %}
+      {%- for tensor in inputs %}%in.{{ tensor }}{{ ", " if not loop.last }}{% endfor %})
+      : ({{ (weights.values() | list + inputs.values() | list) | join(", ") }}) -> ({{ results.values() | join(", ") }})
+  return {% for result in results %}%out.{{ result }}{{ ", " if not loop.last }}{% endfor %} : {{ results.values() | join(", ") }}
 }

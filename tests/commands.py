@@ -1,5 +1,6 @@
 """Runs programs as a user would."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,12 @@ def python(*arguments, **options):
 
 def dragon_iree(*arguments, **options):
     return python("-m", "dragon_iree", *arguments, **options)
+
+
+def run_the_python_in(page, folder):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    succeed(sys.executable, "-c", "\n".join(blocks), cwd=folder)
 
 
 def contents(folder):

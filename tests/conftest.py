@@ -23,6 +23,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Tracing makes many objects, and full collections over JAX's caches would take much of the time.
 gc.set_threshold(50_000)
+# What XLA compiles here runs once or twice.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 CPU, VULKAN = Setup("cpu", "tiled"), Setup("vulkan-portable", "tiled")
 

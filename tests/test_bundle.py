@@ -86,7 +86,7 @@ def test_a_link_out_of_the_bundle_is_refused(folder):
 @pytest.mark.parametrize(
     ("change", "cause", "remedy"),
     [
-        (lambda manifest: manifest.update(format=2), "format 2, and this release reads format 1", "upgrade"),
+        (lambda manifest: manifest.update(format=3), "format 3, and this release reads up to 2", "upgrade"),
         (lambda manifest: manifest.pop("entries"), "missing required field `entries`", "again"),
         (lambda manifest: manifest.update(heads="2"), "heads", "again"),
         (lambda manifest: manifest.update(latent=0), "latent", "again"),
@@ -148,7 +148,8 @@ def test_writing_replaces_an_earlier_bundle_and_leaves_nothing_beside_it(folder,
         monkeypatch.setattr(_writing, "_exchange", lambda one, other: False)
     next(folder.glob("*.vmfb")).write_bytes(b"earlier")
     rewrite(FORMAT_1, folder)
-    assert contents(folder) == contents(FORMAT_1)
+    assert bundles.read(folder).manifest == bundles.read(FORMAT_1).manifest
+    assert contents(folder) | {"manifest.json": b""} == contents(FORMAT_1) | {"manifest.json": b""}
     assert list(folder.parent.iterdir()) == [folder]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dragon_iree import _benchmark, cli, runtime
-from tests.commands import FORMAT_1, ROOT, dragon_iree, python
+from tests.commands import FORMAT_1, ROOT, dragon_iree, python, run_the_python_in
 
 
 def test_build_then_inspect_then_bench(tmp_path):
@@ -48,7 +48,10 @@ def test_devices():
     [
         ("build --heads 0 --embd 4 --latent 6 -o out", "heads: got 0"),
         ("build --heads x --embd 4 --latent 6 -o out", "--heads"),
-        ("build --heads 1", "--embd"),
+        ("build --heads 1 -o out", "--embd"),
+        ("build --checkpoint a --heads 1 -o out", "--heads: does not go with --checkpoint"),
+        ("build --layers 1 -o out", "needs --checkpoint"),
+        ("build --checkpoint a --blocks 4 -o out", "blocks: got '4'"),
         ("inspect nowhere", "nowhere/manifest.json"),
         ("bench nowhere", "nowhere/manifest.json"),
         ("verify nowhere", "nowhere/manifest.json"),
@@ -90,8 +93,5 @@ def test_the_python_in_the_docs_runs(bundle, tmp_path):
     """The examples take their sizes from the bundle in out/ops."""
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "ops").symlink_to(bundle)
-    for page in ("README.md", "docs/runtime.md", "docs/ops.md"):
-        blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-        assert blocks
-        done = python("-c", "\n".join(blocks), cwd=tmp_path)
-        assert done.returncode == 0, f"{page}: {done.stderr}"
+    for page in ("README.md", "docs/runtime.md", "docs/ops.md", "docs/functions.md"):
+        run_the_python_in(page, tmp_path)

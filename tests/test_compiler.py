@@ -74,7 +74,12 @@ def test_cuda_without_triton_takes_the_tiled_kernels_and_says_so(tmp_path, monke
     with pytest.raises(DragonError, match=r"install 'dragon-iree\[cuda\]'"):
         compiler.build(tmp_path, **SIZES, target="cuda", kernels="tensor-core")
     built = compiler.build(
-        tmp_path / "out", **TRAIN, dtype="f16", target="cuda-sm80", entries=GENERAL, modules_only=True
+        tmp_path / "out",
+        **TRAIN,
+        dtype="f16",
+        target="cuda-sm80",
+        entries="=recurrent_attention",
+        modules_only=True,
     )
     (target,) = built.manifest.targets
     assert target.kernels == "tiled"
@@ -151,9 +156,14 @@ def test_a_tile_past_the_shared_memory_limit_is_refused():
 @pytest.mark.parametrize(
     ("architecture", "dtype", "sizes", "entries"),
     [
-        ("sm90", "bf16", TRAIN, None),
-        ("sm90", "f32", TRAIN, GENERAL),
-        ("sm80", "f16", TRAIN, GENERAL),
+        ("sm90", "bf16", TRAIN, GENERAL),
+        ("sm90", "f32", TRAIN, ("=relu_lowrank", "=recurrent_attention_step", "=recurrent_attention")),
+        (
+            "sm80",
+            "f16",
+            TRAIN,
+            ("=relu_lowrank_backward", "=recurrent_attention_step", "=recurrent_attention"),
+        ),
         ("sm80", "f32", {"heads": 3, "embd": 37, "latent": 101}, GENERAL),
     ],
     ids=["sm90-bf16", "sm90-f32", "sm80-f16", "sm80-f32-ragged"],

@@ -18,8 +18,9 @@ ALLOWED = {
     "compiler": {"ops", "kernels", "bundle", "jax", "iree.compiler"},
     "runtime": {"bundle", "iree.runtime"},
     "conformance": {"runtime", "reference", "bundle"},
+    "models": {"compiler", "runtime", "bundle", "ops", "jax"},
     "_benchmark": {"runtime", "reference", "conformance"},
-    "cli": {"compiler", "runtime", "bundle", "conformance", "_benchmark"},
+    "cli": {"compiler", "runtime", "bundle", "conformance", "models", "_benchmark"},
     "__main__": {"cli"},
 }
 

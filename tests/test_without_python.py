@@ -48,10 +48,10 @@ def test_an_emulated_arm_board(tmp_path, request):
     wheel = f"iree-base-runtime=={metadata.version('iree-base-runtime')}"
     options = "--python", sys.executable, "--python-platform", "aarch64-manylinux_2_28", "--no-deps"
     succeed(find_uv_bin(), "pip", "install", *options, "--target", tmp_path / "arm", wheel)
-    entries = "=relu_lowrank,=relu_lowrank_backward,=recurrent_attention_step,=recurrent_attention"
+    entries = "=relu_lowrank_backward_x_weight,=recurrent_attention_step,=recurrent_attention_backward"
     compiler.build(
         tmp_path / "out", heads=2, embd=37, latent=101, dtype="f16", target="cpu-aarch64",
-        entries=f"{entries},=recurrent_attention_backward",
+        entries=entries,
     )  # fmt: skip
     tool = ["qemu-aarch64", "-L", ARM_LIBRARIES, tmp_path / "arm" / TOOL]
     check_all(tmp_path / "out", "cpu-aarch64", tool)

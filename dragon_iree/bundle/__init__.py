@@ -1,10 +1,11 @@
 """A bundle is a folder: `manifest.json`, one `.vmfb` for each target, the portable StableHLO, and checks."""
 
 from dragon_iree.bundle._folder import Bundle, read
-from dragon_iree.bundle._manifest import MOST_ROWS, Entry, File, Manifest, Target, Tensor
+from dragon_iree.bundle._manifest import FUNCTION, MOST_ROWS, Entry, File, Manifest, Target, Tensor
 from dragon_iree.bundle._writing import check_destination, write
 
 __all__ = [
+    "FUNCTION",
     "MOST_ROWS",
     "Bundle",
     "Entry",

@@ -8,20 +8,24 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
-from dragon_iree._dtypes import DTYPES
+from dragon_iree._dtypes import DTYPES, ELEMENTS
 from dragon_iree._errors import DragonError
 from dragon_iree.bundle import _formula
 
-FORMAT = 1
+# Format 2 adds compiled functions. A bundle of the ops is still written as format 1.
+FORMAT = 2
+FUNCTION = "function"
 # The most that B * H * T may be. Kernels count rows and tiles in 32 bits, and only addresses in 64.
 MOST_ROWS = 2**26
 # What reading a manifest holds each field to.
 Size = Annotated[int, msgspec.Meta(ge=1)]
 if TYPE_CHECKING:
     Dtype = str
+    Element = str
     Letter = str
 else:
     Dtype = Literal[tuple(DTYPES)]
+    Element = Literal[tuple(ELEMENTS)]
     Letter = Literal["B", "T"]
 
 
@@ -34,14 +38,14 @@ class Tensor:
     """An input or a result. The sizes "B" and "T" are free at run time."""
 
     name: str
-    dtype: Dtype
+    dtype: Element
     shape: tuple[Size | Letter, ...]
 
     def shape_at(self, batch: int, time: int) -> tuple[int, ...]:
         return tuple({"B": batch, "T": time}[size] if isinstance(size, str) else size for size in self.shape)
 
     def bytes_at(self, batch: int, time: int) -> int:
-        return math.prod(self.shape_at(batch, time)) * DTYPES[self.dtype].itemsize
+        return math.prod(self.shape_at(batch, time)) * ELEMENTS[self.dtype].itemsize
 
     def __str__(self) -> str:
         return f"{self.name}: {self.dtype}[{','.join(map(str, self.shape))}]"
@@ -84,6 +88,8 @@ class Target:
     scratch: dict[str, str] = field(default_factory=dict)
     # Whether the project's own tests only compile this target, and have run it nowhere.
     only_compiled: bool = False
+    # For each compiled function, the results whose storage may be the input of the same name.
+    aliases: dict[str, list[str]] = field(default_factory=dict)
 
     def scratch_bytes(self, entry: str, batch: int, time: int) -> int:
         """What the module's `<entry>_scratch_size` returns."""
@@ -107,13 +113,22 @@ class Manifest:
     stablehlo: File | None
     # The flag files and the arrays that iree-run-module checks a module with.
     checks: tuple[File, ...] = ()
+    # What the functions of every module read as parameters.
+    weights: File | None = None
+    # Whatever their builder wants their caller to know.
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_functions(self) -> bool:
+        return any(entry.op == FUNCTION for entry in self.entries)
 
     @property
     def files(self) -> list[File]:
-        return [*(target.file for target in self.targets), *filter(None, [self.stablehlo]), *self.checks]
+        optional = filter(None, (self.stablehlo, self.weights))
+        return [*(target.file for target in self.targets), *optional, *self.checks]
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n"
+        return json.dumps({"format": FORMAT if self.has_functions else 1, **asdict(self)}, indent=1) + "\n"
 
     @classmethod
     def from_json(cls, text: str) -> "Manifest":
@@ -121,7 +136,7 @@ class Manifest:
         fields = msgspec.json.decode(text, type=dict[str, Any])
         version = fields.get("format")
         if type(version) is int and version > FORMAT:
-            raise NewerFormat(f"it has format {version}, and this release reads format {FORMAT}")
-        if version != FORMAT:
+            raise NewerFormat(f"it has format {version}, and this release reads up to {FORMAT}")
+        if version not in (1, FORMAT):
             raise ValueError(f"its format is {version!r}")
         return msgspec.convert(fields, cls)

@@ -5,14 +5,21 @@ import sys
 import typer
 
 from dragon_iree import DragonError
-from dragon_iree.cli import _bench, _build, _conformance, _inspect, _verify
+from dragon_iree.cli import _bench, _build, _conformance, _generate, _inspect, _verify
 
 app = typer.Typer(
-    help="Build, check and time ahead-of-time bundles of BDH's two hot operations.",
+    help="Build, check and run ahead-of-time bundles of the BDH model and its two hot operations.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (_build.build, _verify.verify, _inspect.inspect, _inspect.devices, _bench.bench):
+for command in (
+    _build.build,
+    _verify.verify,
+    _generate.generate,
+    _inspect.inspect,
+    _inspect.devices,
+    _bench.bench,
+):
     app.command()(command)
 app.add_typer(_conformance.app, name="conformance")
 

@@ -6,15 +6,13 @@ import typer
 
 from dragon_iree import DragonError, _benchmark, runtime
 from dragon_iree._shapes import whole_number
-from dragon_iree.cli._common import BundlePath, Json, progress
+from dragon_iree.cli._common import BundlePath, Device, Json, Threads, progress
 
 
 def bench(
     path: BundlePath,
-    device: Annotated[str, typer.Option(help="auto, cpu, vulkan, cuda, or one like cuda:1.")] = "auto",
-    threads: Annotated[
-        int | None, typer.Option(help="The CPU's threads. Default: one for each core.")
-    ] = None,
+    device: Device = "auto",
+    threads: Threads = None,
     batch: Annotated[int | None, typer.Option(help="B. Default: 8 on a GPU, 1 on a CPU.")] = None,
     time: Annotated[int, typer.Option(help="T.")] = 512,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to repeat each call.")] = 0.5,
@@ -37,6 +35,8 @@ def bench(
         )
         if ops >= {workload.op, f"{workload.op}_backward" if workload.gradients else workload.op}
     ]
+    if module.manifest.has_functions:
+        raise DragonError(f"{path}: holds functions, and `bench` times the two ops; `generate` times a model")
     if not plan:
         raise DragonError(f"{path}: has no forward entry point to time; build it without --entries")
     with progress() as show:

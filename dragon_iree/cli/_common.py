@@ -12,6 +12,8 @@ from rich.console import Console
 BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder that `build` wrote.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML there.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, vulkan, cuda, or one like cuda:1.")]
+Threads = Annotated[int | None, typer.Option(help="The CPU's threads. Default: one for each core.")]
 Devices = Annotated[str, typer.Option(help="cpu, vulkan, cuda, or one like cuda:1. auto is all of them.")]
 
 

@@ -50,6 +50,10 @@ def inspect(
         return
     sizes = f"H={manifest.heads} D={manifest.embd} N={manifest.latent}"
     print(f"{sizes} {manifest.dtype}, IREE {manifest.iree_version}")
+    if manifest.weights:
+        print(f"parameters: scope weights, in {manifest.weights.name}")
+    if manifest.metadata:
+        print(f"metadata: {json.dumps(manifest.metadata)}")
     for target in manifest.targets:
         needs = json.dumps(target.needs) + ("; only compiled, never run" if target.only_compiled else "")
         print(f"target {target.name}: {target.kernels} kernels, chunks of {target.chunk}, needs {needs}")

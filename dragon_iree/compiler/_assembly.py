@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from importlib import metadata
+from typing import Any
 
 import msgspec
 
@@ -23,7 +24,9 @@ class Request:
     entries: tuple[str, ...] | None
 
 
-def assemble(output: str | os.PathLike[str], request: Request, parts: Files) -> bundle.Bundle:
+def assemble(
+    output: str | os.PathLike[str], request: Request, parts: Files, notes: dict[str, Any] | None = None
+) -> bundle.Bundle:
     files = dict(parts)
     entries = msgspec.json.decode(files.pop(ENTRIES), type=tuple[bundle.Entry, ...])
     targets = tuple(
@@ -31,7 +34,7 @@ def assemble(output: str | os.PathLike[str], request: Request, parts: Files) -> 
     )
     for entry in entries:
         if (name := _checks.flag_file(entry)) in files:
-            files[name] += _checks.scratch_flag(entry, targets)
+            files[name] += _checks.last_flags(entry, targets, _checks.WEIGHTS in files)
     listed = {name: bundle.File.holding(name, content) for name, content in files.items()}
     manifest = bundle.Manifest(
         heads=request.heads,
@@ -43,5 +46,7 @@ def assemble(output: str | os.PathLike[str], request: Request, parts: Files) -> 
         targets=targets,
         stablehlo=listed.get(STABLEHLO),
         checks=tuple(file for name, file in listed.items() if name.startswith(f"{_checks.FOLDER}/")),
+        weights=listed.get(_checks.WEIGHTS),
+        metadata=notes or {},
     )
     return bundle.write(output, manifest, files)

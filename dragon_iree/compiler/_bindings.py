@@ -20,6 +20,13 @@ def _lengths(function: Any) -> list[tuple[Any, int]]:
     ]
 
 
+def most_buffers(root: Any) -> int:
+    return max(
+        (list(op.attributes["operandSegmentSizes"])[-1] for op in walk(root, "stream.cmd.dispatch")),
+        default=0,
+    )
+
+
 def add_size_function(function: Any, entry: Entry, module: ir.Module) -> None:
     """Adds `<name>_binding_size(B, T)`, which repeats the arithmetic for each length and takes the most."""
     index, copies = ir.IndexType.get(), {}

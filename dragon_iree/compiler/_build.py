@@ -32,7 +32,7 @@ def _target_names(target: Names | None) -> list[str]:
     return _targets.runnable() if target is None else _names("target", target)
 
 
-def _request(heads: Any, embd: Any, latent: Any, dtype: Any, entries: Names | None) -> Request:
+def checked_request(heads: Any, embd: Any, latent: Any, dtype: Any, entries: Names | None) -> Request:
     heads, embd, latent = (
         whole_number(name, size, least=1)
         for name, size in (("heads", heads), ("embd", embd), ("latent", latent))
@@ -44,6 +44,14 @@ def _request(heads: Any, embd: Any, latent: Any, dtype: Any, entries: Names | No
         )
     picked = None if entries is None else tuple(sorted(set(_names("entries", entries))))
     return Request(heads, embd, latent, dtype_name(dtype), picked)
+
+
+def choose(target: Names | None, dtype: str, kernels: str) -> list[tuple[_targets.TargetSpec, str]]:
+    """Each target to build, with the name of its kernels."""
+    if kernels not in KERNELS:
+        raise DragonError(f"kernels: got {kernels!r}, needs one of {', '.join(KERNELS)}")
+    specs = _targets.select(_target_names(target), dtype, kernels)
+    return [(spec, _targets.kernels_for(spec, dtype, kernels)) for spec in specs]
 
 
 def _parts() -> Any:
@@ -90,11 +98,8 @@ def build(
         keep_ir: save each stage of each target in the folder `<output>.ir`.
         progress: called with the name of each stage as it starts.
     """
-    request = _request(heads, embd, latent, dtype, entries)
-    if kernels not in KERNELS:
-        raise DragonError(f"kernels: got {kernels!r}, needs one of {', '.join(KERNELS)}")
-    specs = _targets.select(_target_names(target), request.dtype, kernels)
-    chosen = [(spec, _targets.kernels_for(spec, request.dtype, kernels)) for spec in specs]
+    request = checked_request(heads, embd, latent, dtype, entries)
+    chosen = choose(target, request.dtype, kernels)
     place = bundle.check_destination(output).resolve()
 
     def part(name: str, make: Callable[[], Files], *more: object, fresh: bool = False) -> Files:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from dragon_iree.bundle import Entry, Target, Tensor
+from dragon_iree.bundle import FUNCTION, Entry, Target, Tensor
 
 FOLDER = "checks"
+WEIGHTS = "weights.safetensors"
 # A larger input has one value throughout. A larger result is compared only if it has too.
 MOST_BYTES = 2**18
 # Each element's relative tolerance, by the bundle's dtype.
@@ -20,6 +21,8 @@ FLOOR = {"f32": 1e-30, "f16": 2**-14, "bf16": 1e-30}
 def sizes(entry: Entry) -> tuple[int, int]:
     """The largest B and T that leave the tensors with tokens small. 67 tokens pass a CPU's chunk."""
     tokens = [tensor for tensor in (*entry.inputs, *entry.results) if "T" in tensor.shape]
+    if entry.op == FUNCTION:
+        return 2, 5
     for batch, time in ((2, 67), (1, 67), (1, 9), (1, 2)):
         if all(tensor.bytes_at(batch, time) <= MOST_BYTES for tensor in tokens):
             return batch, time
@@ -30,10 +33,11 @@ def flag_file(entry: Entry) -> str:
     return f"{FOLDER}/{entry.name}.flags"
 
 
-def scratch_flag(entry: Entry, targets: Iterable[Target]) -> bytes:
-    """The last input. It is large enough for each target, so one flag file serves them all."""
+def last_flags(entry: Entry, targets: Iterable[Target], has_weights: bool) -> bytes:
+    """The scratch is large enough for each target, so one flag file serves them all."""
     most = max(target.scratch_bytes(entry.name, *sizes(entry)) for target in targets)
-    return f"--input=&{max(most, 256)}xi8\n".encode()
+    parameters = f"--parameters=weights={WEIGHTS}\n" if has_weights else ""
+    return f"{parameters}--input=&{max(most, 256)}xi8\n".encode()
 
 
 def _type(tensor: Tensor, array: np.ndarray) -> str:
@@ -43,11 +47,11 @@ def _type(tensor: Tensor, array: np.ndarray) -> str:
 def _value(tensor: Tensor, array: np.ndarray, written: dict[str, bytes]) -> str:
     """What a flag says for the array. If it needs a file, that goes into `written`."""
     if (array == array.flat[0]).all():
-        return f"{_type(tensor, array)}={float(array.flat[0])!r}"
+        return f"{_type(tensor, array)}={array.flat[:1].tolist()[0]!r}"
     if array.nbytes > MOST_BYTES:
         return "(ignored)"
-    if tensor.dtype == "bf16":
-        # The .npy format has no such type.
+    if tensor.dtype in ("bf16", "i32"):
+        # The .npy format has no bf16, and IREE reads its integers as another type than a module's.
         prefix, suffix, content = f"{_type(tensor, array)}=", "bin", array.tobytes()
     else:
         np.save(memory := io.BytesIO(), np.ascontiguousarray(array))
@@ -59,14 +63,18 @@ def _value(tensor: Tensor, array: np.ndarray, written: dict[str, bytes]) -> str:
 
 
 def files(
-    entry: Entry, dtype: str, inputs: dict[str, np.ndarray], results: dict[str, np.ndarray]
+    entry: Entry,
+    inputs: dict[str, np.ndarray],
+    results: dict[str, np.ndarray],
+    relative: float,
+    absolute: float,
 ) -> dict[str, bytes]:
-    """The flag file still lacks its `scratch_flag`."""
+    """The flag file still lacks what `last_flags` gives. The last two are each element's tolerances."""
     written: dict[str, bytes] = {}
     flags = [
         f"function={entry.name}",
-        f"expected_rtol={TOLERANCE[dtype]}",
-        *(f"expected_{each}_threshold={FLOOR[dtype]}" for each in FLOOR),
+        f"expected_rtol={relative}",
+        *(f"expected_{each}_threshold={absolute}" for each in FLOOR),
         *(f"expected_output={_value(each, results[each.name], written)}" for each in entry.results),
         *(f"input={_value(each, inputs[each.name], written)}" for each in entry.inputs),
         *(f"input=&{_type(each, results[each.name])}" for each in entry.results),

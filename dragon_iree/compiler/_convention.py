@@ -17,7 +17,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith
 
 from dragon_iree.bundle import Entry
-from dragon_iree.compiler._bindings import add_size_function, bind_whole_words
+from dragon_iree.compiler._bindings import add_size_function, bind_whole_words, most_buffers
 from dragon_iree.compiler._formulas import formula
 from dragon_iree.compiler._ir import constant, create
 from dragon_iree.compiler._templates import render
@@ -49,14 +49,15 @@ def _take_sizes(function: Any, entry: Entry, name: str) -> None:
 
 
 def _ask(function: Any, entry: Entry, name: str) -> ir.Value:
-    """Calls a size function with the B and T of the entry point's first input."""
-    index, first = ir.IndexType.get(), function.regions[0].blocks[0].arguments[0]
+    """Calls a size function with the B and T of the entry point's inputs."""
+    index, arguments = ir.IndexType.get(), function.regions[0].blocks[0].arguments
 
     def size(letter: str) -> ir.Value:
-        if letter not in entry.inputs[0].shape:
-            return constant(1)
-        axis = ir.IntegerAttr.get(index, entry.inputs[0].shape.index(letter))
-        return create("hal.buffer_view.dim", [index], first, index=axis).result
+        for tensor, argument in zip(entry.inputs, arguments, strict=False):
+            if letter in tensor.shape:
+                axis = ir.IntegerAttr.get(index, tensor.shape.index(letter))
+                return create("hal.buffer_view.dim", [index], argument, index=axis).result
+        return constant(1)
 
     return create("util.call", [index], size("B"), size("T"), callee=ir.FlatSymbolRefAttr.get(name)).result
 
@@ -83,8 +84,11 @@ def _check_bindings(function: Any, entry: Entry) -> None:
 
 def complete(
     stream: bytes, entries: Sequence[Entry], *, whole_words: bool, binding_limit: int | None
-) -> tuple[bytes, dict[str, str]]:
-    """`stream` is the module after IREE's stream phase. Also returns the formulas of scratch."""
+) -> tuple[bytes, dict[str, str], int]:
+    """`stream` is the module after IREE's stream phase.
+
+    Also returns each entry point's scratch as a formula, and the most buffers that one dispatch binds.
+    """
     scratch = {}
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(stream)
@@ -112,4 +116,4 @@ def complete(
             # The call in it can be verified only beside its callee, so the template declares one.
             waiting = ir.Module.parse(render("waiting", entry=entry))
             waiting.body.operations[0].clone(ir.InsertionPoint(module.body))
-        return module.operation.get_asm(binary=True), scratch
+        return module.operation.get_asm(binary=True), scratch, most_buffers(module.operation)

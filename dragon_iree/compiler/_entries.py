@@ -22,6 +22,8 @@ class Program:
 
     entry: Entry
     function: Callable[..., dict[str, Any]]
+    # It takes these by name too. The module reads them as parameters.
+    weights: tuple[Tensor, ...] = ()
 
 
 def _project(**inputs: Any) -> dict[str, Any]:

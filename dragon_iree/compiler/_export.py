@@ -1,5 +1,7 @@
 """Exports an entry point to StableHLO with symbolic B and T. Custom dispatches leave marked calls in it."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import export
 
-from dragon_iree._dtypes import DTYPES
+from dragon_iree._dtypes import ELEMENTS
 from dragon_iree.bundle import Tensor
 from dragon_iree.compiler._entries import Program
 from dragon_iree.ops._primitive import Lowering, lowering
@@ -52,28 +54,31 @@ class Calls:
         return dict(zip(results, arrays, strict=True))
 
 
-def stablehlo(program: Program, how: Lowering) -> str:
-    entry = program.entry
+@contextlib.contextmanager
+def settled(*, x64: bool) -> Iterator[None]:
+    """The caller's JAX settings must not change what is built."""
+    with jax.enable_x64(x64), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def abstract(tensors: Iterable[Tensor]) -> list[jax.ShapeDtypeStruct]:
     letters: Any = export.symbolic_shape("B, T")
+    return [jax.ShapeDtypeStruct(tensor.shape_at(*letters), ELEMENTS[tensor.dtype]) for tensor in tensors]
 
-    def abstract(tensor: Tensor) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(tensor.shape_at(*letters), DTYPES[tensor.dtype])
 
-    def main(*inputs: jax.Array) -> list[jax.Array]:
+def stablehlo(program: Program, how: Lowering) -> str:
+    """Its arguments are the weights, and then the inputs."""
+    arguments = (*program.weights, *program.entry.inputs)
+
+    def main(*arrays: jax.Array) -> list[jax.Array]:
         results = program.function(
-            **{tensor.name: array for tensor, array in zip(entry.inputs, inputs, strict=True)}
+            **{each.name: array for each, array in zip(arguments, arrays, strict=True)}
         )
-        return [results[tensor.name] for tensor in entry.results]
+        return [results[tensor.name] for tensor in program.entry.results]
 
-    # The caller's JAX settings must not change what is built.
-    with (
-        lowering(how),
-        jax.enable_x64(False),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
+    with lowering(how), settled(x64=False):
         return export.export(
             jax.jit(main, keep_unused=True),
             platforms=["cpu"],
             disabled_checks=[export.DisabledSafetyCheck.custom_call(CALL_TARGET)],
-        )(*map(abstract, entry.inputs)).mlir_module()
+        )(*abstract(arguments)).mlir_module()

@@ -28,6 +28,7 @@ class Spliced(NamedTuple):
     # By entry point: its StableHLO as JAX exported it, and the names of its custom dispatches.
     exported: dict[str, str]
     dispatches: dict[str, list[str]]
+    aliases: dict[str, list[str]]
 
 
 def splice(programs: Sequence[Program], kernels: KernelSet, heads: int) -> Spliced:
@@ -35,9 +36,9 @@ def splice(programs: Sequence[Program], kernels: KernelSet, heads: int) -> Splic
     for program in programs:
         name = program.entry.name
         exported[name] = stablehlo(program, kernels.lowering)
-        calls = splicer.add(program.entry, exported[name], heads)
+        calls = splicer.add(program, exported[name], heads)
         dispatches[name] = [call.values["kernel"] for call in calls if "kernel" in call.values]
-    return Spliced(splicer.module(kernels.executables), exported, dispatches)
+    return Spliced(splicer.module(kernels.executables), exported, dispatches, splicer.aliases)
 
 
 def _save(folder: Path, files: dict[str, str | bytes]) -> None:
@@ -76,8 +77,8 @@ def _compile(
 
 def compile_module(
     spliced: Spliced, programs: Sequence[Program], kernels: KernelSet, target: TargetSpec, stages: Path | None
-) -> tuple[bytes, dict[str, str]]:
-    """The module, and a formula for each entry point's scratch. `stages` is a folder for each step's IR."""
+) -> tuple[bytes, dict[str, str], int]:
+    """The module, with the rest of what `_convention.complete` returns. `stages` is a folder for the IR."""
     try:
         dump = []
         if stages:
@@ -85,15 +86,15 @@ def compile_module(
             _save(stages, {**exported, "spliced.mlir": spliced.mlir, **kernels.objects})
             dump = [f"--dump-compilation-phases-to={stages / 'phases'}"]
         run = functools.partial(_compile, kernels=kernels, target=target, more=dump)
-        whole, scratch = _convention.complete(
+        whole, scratch, buffers = _convention.complete(
             run(spliced.mlir, FIRST_HALF),
             [program.entry for program in programs],
             whole_words=kernels.whole_words,
             binding_limit=target.binding_limit,
         )
         if target.mends_spirv:
-            return run(_spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch
-        return run(whole, SECOND_HALF), scratch
+            return run(_spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers
+        return run(whole, SECOND_HALF), scratch, buffers
     except OSError as error:
         raise DragonError(
             f"{target.name}: cannot write the compiler's files in {error.filename or tempfile.gettempdir()}: "

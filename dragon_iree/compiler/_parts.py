@@ -10,7 +10,7 @@ from dragon_iree import bundle
 from dragon_iree.compiler import _checks, _entries, _kernels, _vectors
 from dragon_iree.compiler._assembly import ENTRIES, STABLEHLO, TARGET, Files, Request, assemble
 from dragon_iree.compiler._export import stablehlo
-from dragon_iree.compiler._module import compile_module, splice
+from dragon_iree.compiler._module import Spliced, compile_module, splice
 from dragon_iree.compiler._splice import portable
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.ops._primitive import XLA_CHUNK, Lowering
@@ -20,7 +20,7 @@ def _programs(request: Request) -> list[_entries.Program]:
     return _entries.select(request.heads, request.embd, request.latent, request.dtype, request.entries)
 
 
-def _listed(programs: list[_entries.Program]) -> Files:
+def listed(programs: list[_entries.Program]) -> Files:
     return {ENTRIES: msgspec.json.encode([program.entry for program in programs])}
 
 
@@ -35,12 +35,24 @@ def _compiled(
     progress("tracing")
     spliced = splice(programs, kernels, heads)
     progress("compiling")
-    vmfb, scratch = compile_module(spliced, programs, kernels, spec, stages)
+    return finished(spliced, programs, spec, kernels, stages)
+
+
+def finished(
+    spliced: Spliced,
+    programs: list[_entries.Program],
+    spec: TargetSpec,
+    kernels: _kernels.KernelSet,
+    stages: Path | None,
+) -> Files:
+    vmfb, scratch, buffers = compile_module(spliced, programs, kernels, spec, stages)
+    # IREE's own shaders, between our kernels, may bind more buffers than ours do.
+    needs = spec.needs | ({"buffers": max(buffers, spec.needs["buffers"])} if "buffers" in spec.needs else {})
     file = bundle.File.holding(f"{spec.name}.vmfb", vmfb)
     target = bundle.Target(
         name=spec.name,
         device=spec.device,
-        needs=spec.needs,
+        needs=needs,
         kernels=kernels.name,
         chunk=kernels.lowering.chunk,
         in_place=kernels.in_place,
@@ -48,12 +60,18 @@ def _compiled(
         file=file,
         scratch=scratch,
         only_compiled=spec.only_compiled,
+        aliases=spliced.aliases,
     )
     return {file.name: vmfb, spec.name + TARGET: msgspec.json.encode(target)}
 
 
+def plain_stablehlo(programs: list[_entries.Program]) -> Files:
+    plain = Lowering(XLA_CHUNK)
+    return {STABLEHLO: portable({each.entry.name: stablehlo(each, plain) for each in programs}).encode()}
+
+
 def entries(request: Request) -> Files:
-    return _listed(_programs(request))
+    return listed(_programs(request))
 
 
 def module(
@@ -64,11 +82,10 @@ def module(
 
 
 def extras(request: Request) -> Files:
-    programs, plain = _programs(request), Lowering(XLA_CHUNK)
-    text = portable({program.entry.name: stablehlo(program, plain) for program in programs})
-    files = {STABLEHLO: text.encode()}
+    files = plain_stablehlo(programs := _programs(request))
     for program in programs:
-        files |= _checks.files(program.entry, request.dtype, *_vectors.example(program, request))
+        tolerances = _checks.TOLERANCE[request.dtype], _checks.FLOOR[request.dtype]
+        files |= _checks.files(program.entry, *_vectors.example(program, request), *tolerances)
     return files
 
 
@@ -81,5 +98,5 @@ def write_module(
 ) -> bundle.Bundle:
     """A bundle of one module, past the cache. The tuner and the tests make it from tiles of their own."""
     return assemble(
-        output, Request(*sizes, None), _listed(programs) | _compiled(programs, sizes[0], spec, kernels)
+        output, Request(*sizes, None), listed(programs) | _compiled(programs, sizes[0], spec, kernels)
     )

@@ -7,17 +7,13 @@ from iree.compiler import ir
 from iree.compiler.dialects import func
 
 from dragon_iree._errors import DragonError
-from dragon_iree.bundle import MOST_ROWS, Entry, Tensor
+from dragon_iree.bundle import FUNCTION, MOST_ROWS, Entry, Tensor
+from dragon_iree.compiler._entries import Program
 from dragon_iree.compiler._export import CALL_TARGET, Call
 from dragon_iree.compiler._host_sizes import HostSizes
-from dragon_iree.compiler._ir import run_passes
+from dragon_iree.compiler._ir import run_passes, walk
+from dragon_iree.compiler._stand_ins import STAND_INS, type_of
 from dragon_iree.compiler._templates import TensorType, render
-
-
-def _type(value: ir.Value) -> TensorType:
-    ranked = ir.RankedTensorType(value.type)
-    shape = tuple(None if ranked.is_dynamic_dim(axis) else size for axis, size in enumerate(ranked.shape))
-    return TensorType(shape, str(ranked.element_type))
 
 
 def _declared(tensors: Sequence[Tensor]) -> dict[str, TensorType]:
@@ -51,33 +47,48 @@ class Splicer:
         self._functions: list[str] = []
         # The name of each template function that exists, by its text under no name.
         self._names: dict[str, str] = {}
+        self._weights: dict[str, TensorType] = {}
+        self.aliases: dict[str, list[str]] = {}
 
     def module(self, executables: Sequence[str]) -> str:
-        return render("module", functions=[*executables, *self._functions])
+        return render("module", functions=[*executables, *self._functions], weights=self._weights)
 
-    def add(self, entry: Entry, stablehlo: str, heads: int) -> list[Call]:
+    def add(self, program: Program, stablehlo: str, heads: int) -> list[Call]:
         """Adds an entry point, and returns the marked calls that it makes."""
-        body, made = f"{entry.name}.body", []
+        entry, made = program.entry, []
+        body, weights = f"{entry.name}.body", _declared(program.weights)
+        self._weights |= weights
         with ir.Context(), ir.Location.unknown():
             module, main = _parse(stablehlo, body)
             host = HostSizes()
+            if entry.op == FUNCTION:
+                self.aliases[entry.name] = self._may_alias(entry, main)
             for op in [op.operation for op in main.entry_block.operations]:
                 name = (
                     op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else op.name
                 )
-                if name.startswith("stablehlo.dynamic_"):
-                    self._replace_dynamic(op, host)
+                if name in STAND_INS and (stand_in := STAND_INS[name](op, host)):
+                    self._replace(op, *stand_in)
                 elif name == CALL_TARGET:
                     made.append(self._replace_marked(op, host))
                 elif name == "shape_assertion":
                     op.erase()  # The entry template has checks of its own.
+            for op in walk(main.operation, "stablehlo.custom_call"):
+                name = op.attributes["call_target_name"].value
+                what = "one of our ops within scan, while or cond" if name == CALL_TARGET else f"XLA's {name}"
+                raise DragonError(
+                    f"{entry.name}: uses {what}, which IREE cannot compile; write it another way"
+                )
             main.attributes["sym_visibility"] = ir.StringAttr.get("private")
             _drop_unused(main)
             self._functions.append(main.get_asm(assume_verified=True, use_local_scope=True))
             del module
         uses = {
             letter: [
-                (tensor.name, tensor.shape.index(letter)) for tensor in entry.inputs if letter in tensor.shape
+                (tensor.name, axis)
+                for tensor in entry.inputs
+                for axis, size in enumerate(tensor.shape)
+                if size == letter
             ]
             for letter in "BT"
         }
@@ -86,6 +97,7 @@ class Splicer:
                 "entry",
                 name=entry.name,
                 body=body,
+                weights=weights,
                 inputs=_declared(entry.inputs),
                 results=_declared(entry.results),
                 letters={letter: found for letter, found in uses.items() if found},
@@ -95,45 +107,44 @@ class Splicer:
         )
         return made
 
+    def _may_alias(self, entry: Entry, main: Any) -> list[str]:
+        """The results that are an attention's final state, from an input that nothing else reads."""
+        *_, end = main.entry_block.operations
+        inputs = dict(zip(entry.inputs[::-1], list(main.arguments)[::-1], strict=False))
+
+        def role(op: Any, value: ir.Value, side: str) -> str:
+            if op.name != "stablehlo.custom_call" or op.attributes["call_target_name"].value != CALL_TARGET:
+                return ""
+            call = self._calls[op.attributes["mhlo.backend_config"]["index"].value]
+            values, names = (op.operands, call.tensors) if side == "in" else (op.results, call.results)
+            return dict(zip(values, names, strict=False)).get(value, "")
+
+        def is_state(tensor: Tensor, result: Any) -> bool:
+            readers = [use.owner.operation for use in inputs[tensor].uses]
+            readers = [op for op in readers if op.name != "stablehlo.get_dimension_size"]
+            return (
+                len(readers) == 1
+                and role(readers[0], inputs[tensor], "in") in ("rho", "initial")
+                and role(readers[0], result, "out") == "final"
+            )
+
+        pairs = zip(entry.results, end.operands, strict=True)
+        return [tensor.name for tensor, result in pairs if tensor in inputs and is_state(tensor, result)]
+
     def _replace_marked(self, op: Any, host: HostSizes) -> Call:
         call = self._calls[op.attributes["mhlo.backend_config"]["index"].value]
-        count = len(call.sizes) + sum(len(_type(result).dynamic) for result in op.results)
+        count = len(call.sizes) + sum(len(type_of(result).dynamic) for result in op.results)
         # After these JAX appends the results' shapes, which say nothing more.
         scalars = list(op.operands)[len(call.tensors) :][:count]
         self._replace(op, call, [host.of(scalar)[0] for scalar in scalars])
         return call
 
-    def _replace_dynamic(self, op: Any, host: HostSizes) -> None:
-        dynamic = _type(op.result).dynamic
-        if op.name == "stablehlo.dynamic_pad":
-            low, high, interior = map(host.of, list(op.operands)[2:])
-            if any(size.owner.name != "arith.constant" or size.owner.value.value for size in low + interior):
-                raise DragonError("with a symbolic size, only padding at the high end can be compiled")
-            sizes = host.grown(op, high)
-            self._replace(
-                op, Call("dynamic/pad", ("x", "fill"), (), ("y",)), [sizes[axis] for axis in dynamic]
-            )
-            return
-        if op.name == "stablehlo.dynamic_reshape":
-            call = Call("dynamic/reshape", ("x",), (), ("y",))
-        elif op.name == "stablehlo.dynamic_iota":
-            call = Call("dynamic/iota", (), (), ("y",), {"axis": op.attributes["iota_dimension"].value})
-        elif op.name == "stablehlo.dynamic_broadcast_in_dim":
-            source, result = _type(op.operands[0]).shape, _type(op.result).shape
-            pairs = zip(source, op.attributes["broadcast_dimensions"], strict=True)
-            axes = [None if size == 1 and result[axis] != 1 else axis for size, axis in pairs]
-            call = Call("dynamic/broadcast", ("x",), (), ("y",), {"axes": axes})
-        else:
-            return
-        sizes = host.of(op.operands[len(call.tensors)])
-        self._replace(op, call, [sizes[axis] for axis in dynamic])
-
     def _replace(self, op: Any, call: Call, sizes: list[ir.Value]) -> None:
         tensors = list(op.operands)[: len(call.tensors)]
         values = {
-            "tensors": dict(zip(call.tensors, map(_type, tensors), strict=True)),
+            "tensors": dict(zip(call.tensors, map(type_of, tensors), strict=True)),
             "sizes": call.sizes,
-            "results": dict(zip(call.results, map(_type, op.results), strict=True)),
+            "results": dict(zip(call.results, map(type_of, op.results), strict=True)),
             **call.values,
         }
         key = render(call.template, name="", **values)

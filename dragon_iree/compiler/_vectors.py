@@ -5,16 +5,19 @@ small whole numbers, which makes its sums exact, and the attention gets only pos
 """
 
 import zlib
+from collections.abc import Callable, Iterable
 
 import jax
 import numpy as np
 
-from dragon_iree._dtypes import DTYPES
+from dragon_iree._dtypes import DTYPES, ELEMENTS
 from dragon_iree.bundle import Tensor
 from dragon_iree.compiler import _checks
 from dragon_iree.compiler._assembly import Request
 from dragon_iree.compiler._entries import Program
+from dragon_iree.compiler._export import settled
 
+Arrays = dict[str, np.ndarray]
 SIGNED, POSITIVE = (1, -1, 0, 2, -2), (0.5, 0.25, 0.75, 2)
 VALUES = {
     **dict.fromkeys(("x", "weight", "grad", "bias"), SIGNED),
@@ -37,25 +40,32 @@ def _input(tensor: Tensor, shape: tuple[int, ...], request: Request) -> np.ndarr
     return values[np.random.default_rng(zlib.crc32(tensor.name.encode())).integers(len(values), size=shape)]
 
 
-def example(program: Program, request: Request) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+def in_float64(program: Program) -> Callable[[Arrays], Arrays]:
+    """The program's plain JAX definition, on this CPU."""
+
+    def wanted(arrays: dict[str, jax.Array]) -> dict[str, jax.Array]:
+        results = program.function(**arrays)
+        return {tensor.name: results[tensor.name] for tensor in program.entry.results}
+
+    # It runs once or twice, so compiling is the larger cost.
+    compiled = jax.jit(wanted, compiler_options={"xla_backend_optimization_level": 0})
+
+    def run(arrays: Arrays) -> Arrays:
+        wide = {
+            name: each if each.dtype.kind == "i" else each.astype(np.float64) for name, each in arrays.items()
+        }
+        with settled(x64=True), jax.default_device(jax.devices("cpu")[0]):
+            return {name: np.asarray(result) for name, result in compiled(wide).items()}
+
+    return run
+
+
+def rounded(tensors: Iterable[Tensor], arrays: Arrays) -> Arrays:
+    return {tensor.name: arrays[tensor.name].astype(ELEMENTS[tensor.dtype]) for tensor in tensors}
+
+
+def example(program: Program, request: Request) -> tuple[Arrays, Arrays]:
     """The inputs and the results by name, each in its own dtype."""
     entry, sizes = program.entry, _checks.sizes(program.entry)
     inputs = {tensor.name: _input(tensor, tensor.shape_at(*sizes), request) for tensor in entry.inputs}
-
-    def wanted(arrays: dict[str, jax.Array]) -> list[jax.Array]:
-        results = program.function(**arrays)
-        return [results[tensor.name] for tensor in entry.results]
-
-    with (
-        jax.enable_x64(True),
-        jax.default_device(jax.devices("cpu")[0]),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        # It runs once, so compiling is the larger cost.
-        run = jax.jit(wanted, compiler_options={"xla_backend_optimization_level": 0})
-        results = run({name: np.asarray(array, np.float64) for name, array in inputs.items()})
-    return inputs, {
-        tensor.name: np.asarray(result).astype(DTYPES[tensor.dtype])
-        for tensor, result in zip(entry.results, results, strict=True)
-    }
+    return inputs, rounded(entry.results, in_float64(program)(inputs))

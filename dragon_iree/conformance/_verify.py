@@ -12,6 +12,7 @@ import numpy as np
 from dragon_iree import bundle, runtime
 from dragon_iree._dtypes import F32
 from dragon_iree._errors import DragonError
+from dragon_iree.conformance import _functions
 from dragon_iree.conformance._problems import Lowrank, Recurrent
 from dragon_iree.conformance._report import Outcome, Report, Verdicts
 from dragon_iree.conformance._trial import Sizes, Trial
@@ -57,7 +58,7 @@ def _judge(
     has_state = all("rho" in (each.name for each in side) for side in (entry.inputs, entry.results))
     ways = (False, True) if has_state and entry.op == "recurrent_attention" else (False,)
     for problem in problems():
-        runs = {inplace: probe(entry, problem.inputs, inplace) for inplace in ways}
+        runs = {inplace: probe(entry, problem.inputs, ("rho",) * inplace) for inplace in ways}
         for tensor in entry.results:
             values, terms = problem.expected(entry, tensor.name)
             label = f"gradient of {tensor.name}" if entry.op.endswith("backward") else tensor.name
@@ -70,13 +71,17 @@ def _judge(
 
 
 def _run(
-    module: runtime.Module, chunk: int, row: Outcome, progress: Callable[[str], None]
+    opened: bundle.Bundle, module: runtime.Module, chunk: int, row: Outcome, progress: Callable[[str], None]
 ) -> Iterator[Outcome]:
     manifest, probe = module.manifest, Probe(module)
     sizes = Sizes(manifest.heads, manifest.embd, manifest.latent)
     # Entry points that can share their inputs run together, so that only one problem is in memory.
     groups: dict[tuple[bool, int, Shape], list[bundle.Entry]] = {}
     for entry in manifest.entries:
+        if entry.op == bundle.FUNCTION:
+            progress(f"{row.target} on {row.device}: {entry.name}")
+            yield from _functions.check(opened, probe, entry, row)
+            continue
         if entry.op.removesuffix("_backward") not in ("relu_lowrank", "recurrent_attention"):
             yield replace(row, case=entry.name, detail=f"this release has no reference for {entry.op}")
             continue
@@ -113,5 +118,7 @@ def verify(
             except DragonError as error:
                 outcomes.append(row.stopped_by(error))
             else:
-                outcomes += sorted(_run(module, target.chunk, row, progress), key=lambda each: each.case)
+                outcomes += sorted(
+                    _run(opened, module, target.chunk, row, progress), key=lambda each: each.case
+                )
     return Report.of("verify", allowed, outcomes)

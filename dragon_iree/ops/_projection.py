@@ -7,7 +7,7 @@ bias [H,N], threshold [] and mask [N] are wide.
 import jax
 import jax.numpy as jnp
 
-from dragon_iree.ops._primitive import contract, each_head, fold_heads, primitive
+from dragon_iree.ops._primitive import contract, each_head, fold_heads, primitive, wide
 
 
 def activate(
@@ -53,6 +53,17 @@ def gate(
 def project_back(dz: jax.Array, weight: jax.Array, mask: jax.Array, *, heads: int) -> jax.Array:
     """dx = dz W', for an x of `heads` heads. dz is 0 where mask is, so a kernel may skip there."""
     return fold_heads(contract("bhtn,hdn->bhtd", dz, weight), heads).astype(dz.dtype)
+
+
+def merge(y: jax.Array, weight: jax.Array) -> jax.Array:
+    """The sum over heads of y W, for a W of [H,N,D]."""
+    return project_back(y, weight.mT, jnp.ones(y.shape[3], wide(y.dtype)), heads=1)
+
+
+@primitive
+def merge_token(y: jax.Array, weight: jax.Array) -> jax.Array:
+    """`merge` for one token. A kernel may skip the rows of W where y is 0."""
+    return merge(y, weight)
 
 
 @primitive

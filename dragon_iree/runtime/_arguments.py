@@ -14,7 +14,7 @@ from dragon_iree.runtime._device import first_line
 
 def floating(name: str, value: Any, *, any_real: bool = False) -> Any:
     """`value` as a NumPy array or a DeviceArray. With `any_real` it may hold integers or booleans."""
-    if type(value) is DeviceArray:
+    if type(value) is DeviceArray and value._dtype.kind != "i":
         return value
     try:
         array = np.asarray(value)
@@ -35,7 +35,7 @@ def floating(name: str, value: Any, *, any_real: bool = False) -> Any:
 
 
 def shaped(name: str, value: Any, allowed: tuple[Shape, ...], *, any_real: bool = False) -> Any:
-    array = value if type(value) is DeviceArray else floating(name, value, any_real=any_real)
+    array = floating(name, value, any_real=any_real)
     if array.shape not in allowed:
         raise mismatch(name, array.shape, allowed)
     return array

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree._dtypes import NAMES
+from dragon_iree._dtypes import ELEMENT_NAMES
 from dragon_iree._errors import DragonError
 from dragon_iree._shapes import show
 from dragon_iree.runtime._device import Device, no_room
@@ -71,4 +71,4 @@ class DeviceArray:
         return np.asarray, (np.asarray(self),)
 
     def __repr__(self) -> str:
-        return f"DeviceArray({NAMES[self._dtype]}{show(self._shape)} on {self.device})"
+        return f"DeviceArray({ELEMENT_NAMES[self._dtype]}{show(self._shape)} on {self.device})"

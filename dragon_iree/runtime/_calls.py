@@ -109,9 +109,8 @@ class Calls:
         run, op, stream = self._engine.run, "recurrent_attention", inputs["value"].shape
         # The history comes first, as it reads the rho that `inplace` overwrites.
         states = (run(self._pool, op, stream, inputs, ("history",))["history"],) if history else ()
-        results = run(
-            self._pool, op, stream, inputs, ("context", "rho") if final_state else ("context",), inplace
-        )
+        wanted = ("context", "rho") if final_state else ("context",)
+        results = run(self._pool, op, stream, inputs, wanted, ("rho",) if inplace else ())
         return results["context"], results["rho"] if final_state else None, *states
 
     def recurrent_attention_backward(

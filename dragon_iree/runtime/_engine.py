@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dragon_iree._errors import DragonError, Unsupported
-from dragon_iree.bundle import MOST_ROWS, Entry, Manifest, Target
+from dragon_iree.bundle import FUNCTION, MOST_ROWS, Entry, Manifest, Target
 from dragon_iree.runtime._array import DeviceArray, as_bytes
 from dragon_iree.runtime._device import Device, no_room
 from dragon_iree.runtime._executable import Executable, Signature, Slot
@@ -20,14 +20,23 @@ SPLIT = "split the batch, or split the tokens and carry rho"
 
 
 class Engine:
-    def __init__(self, manifest: Manifest, target: Target, vmfb: bytes, device: Device) -> None:
-        self.manifest, self.device, self._in_place = manifest, device, target.in_place
+    def __init__(
+        self, manifest: Manifest, target: Target, vmfb: bytes, device: Device, weights: bytes | None
+    ) -> None:
+        self.manifest, self.device = manifest, device
+        # By entry point, the results that can be written where their input lies.
+        self._aliases = {
+            entry.name: target.aliases.get(entry.name, [])
+            if entry.op == FUNCTION
+            else ["rho"] * target.in_place
+            for entry in manifest.entries
+        }
         self.usage = {
             name: Usage(target.kernels, tuple(dispatches)) for name, dispatches in target.dispatches.items()
         }
         self.usage[TRANSFERS] = Usage()
         with device.lock:
-            self._executable = Executable(vmfb, device, manifest.iree_version)
+            self._executable = Executable(vmfb, device, manifest.iree_version, weights)
         self._signatures: dict[Any, Signature] = {}
 
     def signature(self, entry: Entry, batch: int, time: int) -> Signature:
@@ -61,7 +70,11 @@ class Engine:
     ) -> Signature:
         """The first entry point that covers the call. They are listed from the least work to the most."""
         batch, streams, time, _ = shape
-        for entry in (each for each in self.manifest.entries if op in (each.op, f"={each.name}")):
+        if op[0] == "=":
+            return self.signature(
+                next(each for each in self.manifest.entries if each.name == op[1:]), batch, time
+            )
+        for entry in (each for each in self.manifest.entries if each.op == op):
             inputs = {tensor.name: tensor.shape for tensor in entry.inputs}
             stream = inputs.get("x") or inputs["value"]
             if (
@@ -71,6 +84,8 @@ class Engine:
                 and {tensor.name for tensor in entry.results} >= set(wanted)
             ):
                 return self.signature(entry, batch, time)
+        if self.manifest.has_functions:
+            raise DragonError(f"{op}: this bundle holds compiled functions, and not the ops; use `call`")
         raise DragonError(f"{op}: this bundle has no entry point for the call; build it with --entries {op}")
 
     def within_reach(self, array: Any) -> Any:
@@ -99,11 +114,11 @@ class Engine:
         stream: tuple[int, ...],
         inputs: dict[str, Any],
         wanted: tuple[str, ...],
-        inplace: bool = False,
+        inplace: tuple[str, ...] = (),
     ) -> dict[str, DeviceArray]:
         """`stream` is the shape of `x` or `value`. An input that `inputs` lacks is zeros.
 
-        `op` may be "=" and the name of one entry point. With `inplace`, the result "rho" is the input "rho".
+        `op` may be "=" and the name of one entry point. Each result in `inplace` is the input of that name.
         """
         began, device = clock.perf_counter(), self.device
         for array in inputs.values():
@@ -129,9 +144,9 @@ class Engine:
                 placed[name] = array
                 references.append(array._storage.view(shape, dtype))
 
-            results = {}
+            results, aliases = {}, self._aliases[signature.name]
             for name, shape, dtype, size in signature.results:
-                if inplace and name == "rho" and self._in_place:
+                if name in inplace and name in aliases:
                     results[name] = placed[name]
                 else:
                     results[name] = DeviceArray(device, pool.take(size), shape, dtype, usage)
@@ -142,11 +157,12 @@ class Engine:
             else:
                 references.append(pool.scratch(signature.scratch).ref)
                 self._executable.invoke(signature, references)
-            if inplace and not self._in_place:
-                device.copy(
-                    results["rho"]._storage.buffer, placed["rho"]._storage.buffer, placed["rho"].nbytes
-                )
-                results["rho"] = placed["rho"]
+            for name in inplace:
+                if name not in aliases:
+                    device.copy(
+                        results[name]._storage.buffer, placed[name]._storage.buffer, placed[name].nbytes
+                    )
+                    results[name] = placed[name]
             usage.calls += 1
             usage.allocations += pool.allocations - allocations
             usage.seconds += clock.perf_counter() - began

@@ -8,7 +8,7 @@ import iree.runtime as rt
 import numpy as np
 from iree.runtime.version import VERSION
 
-from dragon_iree._dtypes import DTYPES
+from dragon_iree._dtypes import ELEMENTS
 from dragon_iree._errors import DragonError
 from dragon_iree.bundle import Entry, Tensor
 from dragon_iree.runtime._device import Device, first_line
@@ -26,7 +26,7 @@ class Slot(NamedTuple):
     @classmethod
     def of(cls, tensor: Tensor, batch: int, time: int) -> "Slot":
         return cls(
-            tensor.name, tensor.shape_at(batch, time), DTYPES[tensor.dtype], tensor.bytes_at(batch, time)
+            tensor.name, tensor.shape_at(batch, time), ELEMENTS[tensor.dtype], tensor.bytes_at(batch, time)
         )
 
 
@@ -56,17 +56,25 @@ def _instance() -> Any:
     return rt.VmInstance()
 
 
+def _parameters(weights: bytes) -> Any:
+    """The module that serves a safetensors file's tensors."""
+    index = rt.ParameterIndex()
+    index.load_from_file_handle(rt.FileHandle.wrap_memory(weights), "safetensors")
+    return rt.create_io_parameters_module(_instance(), index.create_provider(scope="weights"))
+
+
 class Executable:
     """A VmContext is not thread-safe: hold the device's lock around every call."""
 
-    def __init__(self, vmfb: bytes, device: Device, built_by: str) -> None:
+    def __init__(self, vmfb: bytes, device: Device, built_by: str, weights: bytes | None) -> None:
         self._device, self._at_once = device, rt.HalFence(0).ref
         device.enter()
         try:
             # A module that wraps the caller's bytes, rather than copying them, can crash at exit.
             self._module = rt.VmModule.copy_buffer(_instance(), vmfb)
             hal = rt.create_hal_module(_instance(), device.hal)
-            self._context = rt.VmContext(_instance(), modules=[hal, self._module])
+            modules = [hal, *([_parameters(weights)] if weights else []), self._module]
+            self._context = rt.VmContext(_instance(), modules=modules)
         except FAILURES as error:
             raise DragonError(
                 f"device {device.name}: IREE {VERSION} cannot load this module of IREE {built_by}: "

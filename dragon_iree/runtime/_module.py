@@ -1,10 +1,14 @@
 import logging
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from dragon_iree import bundle
 from dragon_iree._errors import DragonError
 from dragon_iree._shapes import whole_number
+from dragon_iree.runtime import _by_name
+from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime._backends import MOST_THREADS
 from dragon_iree.runtime._calls import Calls
 from dragon_iree.runtime._device import Device
@@ -50,6 +54,22 @@ class Module(Calls):
         """Allocates the storage for calls with this B and T, and returns an object that makes them."""
         return Plan(self._engine, whole_number("batch", batch, least=0), whole_number("time", time, least=0))
 
+    def call(
+        self, name: str, inputs: Mapping[str, Any], *, inplace: str | Iterable[str] = ()
+    ) -> dict[str, DeviceArray]:
+        """Calls an entry point, such as a compiled function, and returns its results by name.
+
+        Each input that `inplace` names is overwritten with the result of that name, and returned for it.
+        """
+        entry = next((entry for entry in self.manifest.entries if entry.name == name), None)
+        if entry is None:
+            known = ", ".join(entry.name for entry in self.manifest.entries)
+            raise DragonError(f"name: got {name!r}, needs one of {known}")
+        if not isinstance(inplace, Iterable):
+            raise DragonError(f"inplace: got {inplace!r}, needs the names of inputs")
+        names = (inplace,) if isinstance(inplace, str) else tuple(dict.fromkeys(inplace))
+        return _by_name.call(self._engine, self._pool, entry, inputs, names)
+
     def profile(self) -> dict[str, Usage]:
         """What each entry point has done since the last reset, the calls of this module's plans included."""
         with self._engine.device.lock:
@@ -88,6 +108,9 @@ def load(
     require_version(opened.manifest.iree_version)
     chosen, selection = select(opened.manifest, device, target)
     logging.getLogger("dragon_iree").info("%s: %s", opened.path, selection)
-    vmfb = opened.content(chosen.file)
+    vmfb, weights = opened.content(chosen.file), opened.manifest.weights
     hardware = Device.open(selection.device, threads if chosen.device == "cpu" else None)
-    return Module(Engine(opened.manifest, chosen, vmfb, hardware), selection)
+    return Module(
+        Engine(opened.manifest, chosen, vmfb, hardware, opened.content(weights) if weights else None),
+        selection,
+    )

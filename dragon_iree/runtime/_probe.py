@@ -4,6 +4,7 @@ from typing import Any
 
 from dragon_iree.bundle import Entry
 from dragon_iree.runtime._array import DeviceArray
+from dragon_iree.runtime._by_name import call
 from dragon_iree.runtime._module import Module
 from dragon_iree.runtime._storage import Pool, Storage
 
@@ -26,8 +27,9 @@ class Probe:
     def __init__(self, module: Module) -> None:
         self._engine, self._pool = module._engine, _PoisonedPool(module._engine.device)
 
-    def __call__(self, entry: Entry, inputs: dict[str, Any], inplace: bool = False) -> dict[str, DeviceArray]:
+    def __call__(
+        self, entry: Entry, inputs: dict[str, Any], inplace: tuple[str, ...] = ()
+    ) -> dict[str, DeviceArray]:
         """`inputs` are host arrays, by name. Those that the entry point does not take are left out."""
         given = {tensor.name: inputs[tensor.name] for tensor in entry.inputs}
-        stream, wanted = given["x" if "x" in given else "value"].shape, (each.name for each in entry.results)
-        return self._engine.run(self._pool, f"={entry.name}", stream, given, tuple(wanted), inplace)
+        return call(self._engine, self._pool, entry, given, inplace, owned=False)

@@ -5,13 +5,14 @@ from typing import Any
 import iree.runtime as rt
 import numpy as np
 
-from dragon_iree._dtypes import DTYPES
+from dragon_iree._dtypes import DTYPES, ELEMENTS
 from dragon_iree.runtime._device import Device, no_room
 
 ELEMENT_TYPES = {
     DTYPES["f32"]: rt.HalElementType.FLOAT_32,
     DTYPES["f16"]: rt.HalElementType.FLOAT_16,
     DTYPES["bf16"]: rt.HalElementType.BFLOAT_16,
+    ELEMENTS["i32"]: rt.HalElementType.INT_32,
 }
 # Sizes are rounded up to this, which also gives an empty array a buffer.
 GRAIN = 256

@@ -13,8 +13,8 @@ from dragon_iree.runtime._affinity import Follower
 FAILURES = (RuntimeError, ValueError, IndexError)
 # Past this, the time that a sleeping caller takes to wake no longer matters.
 POLL_SECONDS = 0.02
-# Beside a CPU's workers a caller stays awake only this long, and then naps for a share of the time so far.
-SHORT_SECONDS, NAP_SHARE, LONGEST_NAP = 2e-4, 1 / 50, 2e-3
+# Beside a CPU's workers a caller naps, each time for a share of the time so far.
+NAP_SHARE, LONGEST_NAP = 1 / 50, 2e-3
 _give_way = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
@@ -41,7 +41,7 @@ class Timeline:
             submit(*arguments)
             while done.query() != goal:
                 waited = time.perf_counter() - began
-                if waited < (POLL_SECONDS if self._polls else SHORT_SECONDS):
+                if self._polls and waited < POLL_SECONDS:
                     _give_way()
                 elif self._polls:
                     done.wait(goal)

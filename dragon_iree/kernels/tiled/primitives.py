@@ -77,8 +77,32 @@ class Primitives:
             return per_head
         return self._add_parts(per_head, count, time, Result((batch, 1, time, width), dtype))
 
+    def _by_blocks(self, columns: int) -> dict[str, int]:
+        """The options of a kernel in which a thread runs down a block of a matrix."""
+        tiling = self._tiling
+        lanes = max(min(tiling.step_lanes, next_power_of_two(columns)), tiling.lanes)
+        return {"lanes": lanes, "items": tiling.step_items}
+
+    def _token(self, x: Array, weight: Array, span: int, dtype: Any, **activation: Array) -> Array:
+        (batch, streams, _, _), (heads, depth, width) = x.shape, weight.shape
+        spans = tiles_over(depth, span)
+        return self._each_vector(
+            "token", batch * heads * spans, width, **self._by_blocks(width), weight=weight, x=x, **activation,
+            out=Result((batch, heads, spans, width), dtype),
+            share=heads // streams, H=heads, K=depth, N=width, SPAN=span,
+        )["out"]  # fmt: skip
+
     def project(self, x: Array, weight: Array, bias: Array, threshold: Array, mask: Array) -> Array:
+        if x.shape[2] == 1:
+            return self._token(x, weight, x.shape[3], x.dtype, bias=bias, mask=mask, threshold=threshold)
         return self.gate(x, weight, bias, threshold, mask, None, summed=False)[0]
+
+    def merge_token(self, y: Array, weight: Array) -> Array:
+        parts = self._token(y, weight, self._tiling.step_span, F32)
+        batch, heads, spans, embd = parts.shape
+        return self._add_rows(
+            parts.reshape(batch, 1, heads * spans, embd), Result((batch, 1, 1, embd), y.dtype)
+        )
 
     def gate(
         self,
@@ -243,8 +267,7 @@ class Primitives:
         (batch, heads, latent, embd), tiling = rho.shape, self._tiling
         spans, context = tiles_over(latent, tiling.step_span), Result((batch, heads, 1, embd), query.dtype)
         results = self._each_vector(
-            "step", batch * heads * spans, embd,
-            lanes=max(min(tiling.step_lanes, next_power_of_two(embd)), tiling.lanes), items=tiling.step_items,
+            "step", batch * heads * spans, embd, **self._by_blocks(embd),
             rho=rho, query=query, value=value, decay=decay, final=Result(rho.shape, F32),
             parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
             share=heads // value.shape[1], H=heads, N=latent, D=embd, SPAN=tiling.step_span,

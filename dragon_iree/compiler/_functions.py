@@ -1,0 +1,126 @@
+"""Builds a bundle of a user's own JAX functions, with our kernels in place of the ops that they call."""
+
+import functools
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from dragon_iree import bundle
+from dragon_iree._errors import DragonError
+from dragon_iree.compiler import _cache, _checks, _targets
+from dragon_iree.compiler._assembly import assemble
+from dragon_iree.compiler._build import Names, checked_request, choose
+
+
+@dataclass(frozen=True)
+class Function:
+    """One entry point.
+
+    Attributes:
+        function: takes the weights, if there are any, and then the inputs in order. It returns a pytree of
+            arrays, which are named by their paths; a single one is "result".
+        inputs: each input's name and type, such as {"x": "f32[B,1,T,256]"}. B and T are free at run time.
+        example: for any input, values that its test vector repeats. By default they are normal, or 0 and 1.
+        tolerance: the relative error that `verify` allows. By default 1e-4 in f32, 1e-2 in f16, 5e-2 in bf16.
+    """
+
+    function: Callable[..., Any]
+    inputs: Mapping[str, str]
+    example: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: float | None = None
+
+
+def _check_functions(functions: Any) -> None:
+    if not (
+        isinstance(functions, Mapping)
+        and functions
+        and all(type(each) is Function for each in functions.values())
+    ):
+        raise DragonError("functions: needs a dict of names and `compiler.Function`s")
+    for name, each in functions.items():
+        if not isinstance(each.inputs, Mapping):
+            raise DragonError(f"{name}: its inputs need a dict of names and types")
+        for key, values in each.example.items():
+            if key not in each.inputs or not np.size(values):
+                raise DragonError(
+                    f"{name}: its example needs some values for one of its inputs, and got {key!r}"
+                )
+        if each.tolerance is not None and not 0 < each.tolerance < 1:
+            raise DragonError(f"{name}: got the tolerance {each.tolerance}, needs one between 0 and 1")
+
+
+def build_functions(
+    output: str | os.PathLike[str],
+    functions: Mapping[str, Function],
+    *,
+    weights: Any = None,
+    metadata: Mapping[str, Any] | None = None,
+    target: Names | None = None,
+    kernels: str = "auto",
+    modules_only: bool = False,
+    cache: bool = True,
+    keep_ir: bool = False,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> bundle.Bundle:
+    """Compiles each function as the entry point of its name, and writes the bundle to `output`.
+
+    `weights` is a pytree of arrays, which the bundle holds once for all functions and targets. `metadata` is
+    anything that JSON holds, for the manifest. The other options are those of `build`.
+    """
+    from dragon_iree.compiler import _function_checks, _kernels, _module, _parts, _tracing
+
+    _check_functions(functions)
+    try:
+        notes = json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise DragonError(f"metadata: needs a dict that JSON can hold: {error}") from None
+    place = bundle.check_destination(output).resolve()
+    held, spy = _tracing.Weights(weights), _tracing.Spy()
+    programs = [
+        _tracing.program(name, each.function, each.inputs, held, spy) for name, each in functions.items()
+    ]
+    if len(spy.dtypes) > 1:
+        raise DragonError(
+            f"functions: they call the ops in {' and '.join(sorted(spy.dtypes))}; use one dtype"
+        )
+    heads, embd, latent = map(max, zip(*spy.sizes, strict=True))
+    request = checked_request(heads, embd, latent, next(iter(spy.dtypes), "f32"), None)
+    tensors = [
+        each
+        for program in programs
+        for each in (*held.tensors, *program.entry.inputs, *program.entry.results)
+    ]
+    narrow = sorted({request.dtype, *(each.dtype for each in tensors)} & {"f16", "bf16"})
+    if narrow and target is None:
+        target = [name for name in _targets.runnable() if name != "vulkan"]
+    chosen = choose(target, request.dtype, kernels)
+    if narrow and (vulkan := [spec.name for spec, _ in chosen if spec.device == "vulkan"]):
+        raise DragonError(f"{vulkan[0]}: IREE has no {narrow[0]} code for what lies between our ops; use f32")
+
+    files, chunks = _parts.listed(programs), []
+    for number, (spec, name) in enumerate(chosen, 1):
+        progress(f"{spec.name} ({number} of {len(chosen)}): {name} kernels")
+        kernel_set = _kernels.named(name, spec, request.dtype, request.embd)
+        spliced = _module.splice(programs, kernel_set, request.heads)
+        stages = Path(f"{place}.ir", spec.name) if keep_ir else None
+        make = functools.partial(_parts.finished, spliced, programs, spec, kernel_set, stages)
+        key = spliced.mlir, kernel_set.objects, spec.name, spec.flags, spec.needs, name
+        files |= _cache.cached(key, make) if cache and not keep_ir else make()
+        chunks.append(kernel_set.lowering.chunk)
+    if held.arrays:
+        files[_checks.WEIGHTS] = safetensors.numpy.save(held.arrays)
+    if not modules_only:
+        progress("exporting the portable StableHLO, and computing the checks")
+        files |= _parts.plain_stablehlo(programs)
+        usual = max(_function_checks.TOLERANCE[dtype] for dtype in ("f32", *narrow))
+        for program, each in zip(programs, functions.values(), strict=True):
+            files |= _function_checks.files(
+                program, held.by_argument, each.example, each.tolerance or usual, max(chunks)
+            )
+    return assemble(output, request, files, notes)

@@ -1,0 +1,47 @@
+"""Checks a compiled function against the test vectors in its bundle."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dragon_iree.bundle import Bundle, Entry, _examples
+from dragon_iree.conformance._report import Outcome, Verdicts
+from dragon_iree.reference import Verdict
+from dragon_iree.runtime._probe import Probe
+
+
+def _judge(probe: Probe, entry: Entry, example: _examples.Example) -> Verdicts:
+    inputs, verdicts = example.inputs(entry), []
+    states = tuple(tensor.name for tensor in entry.results if tensor in entry.inputs)
+    for inplace in dict.fromkeys(((), states)):
+        for name, result in probe(entry, inputs, inplace).items():
+            whole, expected = np.asarray(result), example.samples[name]
+            limit = 0.0 if whole.dtype.kind == "i" else example.tolerance
+            distance = np.linalg.norm(_examples.sample(whole).astype(np.float64) - expected)
+            error = distance / (np.linalg.norm(expected) or 1) if np.isfinite(whole).all() else np.inf
+            verdicts.append((f"{name}, in place" if inplace else name, Verdict(float(error), limit)))
+    return verdicts
+
+
+def check(opened: Bundle, probe: Probe, entry: Entry, row: Outcome) -> Iterator[Outcome]:
+    files = {file.name: file for file in opened.manifest.checks}
+    names = list(
+        itertools.takewhile(files.__contains__, (_examples.file_name(entry, n) for n in itertools.count()))
+    )
+    if not names:
+        yield replace(
+            row, case=entry.name, detail="the bundle has no test vectors; build it without --modules-only"
+        )
+    for name in names:
+        example = _examples.Example.from_bytes(opened.content(files[name]))
+        sizes = {"B": example.batch, "T": example.time}
+        free = [
+            f"{letter}={size}"
+            for letter, size in sizes.items()
+            if any(letter in each.shape for each in entry.inputs)
+        ]
+        case = ", ".join(filter(None, (entry.name, " ".join(free))))
+        yield replace(row, case=case).after(functools.partial(_judge, probe, entry, example))

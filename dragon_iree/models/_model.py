@@ -1,0 +1,132 @@
+"""A model's bundle on a device, and sampling from it."""
+
+import codecs
+import collections
+import logging
+import math
+import numbers
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dragon_iree import DragonError, runtime
+from dragon_iree._shapes import whole_number
+from dragon_iree.models import _stream
+from dragon_iree.models._stream import Stream
+
+BYTES = 256
+
+
+def _pick(logits: np.ndarray, temperature: float, top_k: int | None, random: np.random.Generator) -> int:
+    if not np.isfinite(logits).all():
+        raise DragonError("the model's logits are not finite; check its decay, and run `dragon-iree verify`")
+    if temperature == 0:
+        return int(logits.argmax())
+    kept = np.sort(np.argsort(-logits, kind="stable")[:top_k])
+    with np.errstate(over="ignore"):
+        odds = np.exp((logits[kept].astype(np.float64) - logits.max()) / temperature)
+    return int(random.choice(kept, p=odds / odds.sum()))
+
+
+class Model:
+    def __init__(self, module: runtime.Module) -> None:
+        about = module.manifest.metadata
+        self.module, self.vocabulary, self.context = module, about["vocabulary"], about.get("context")
+
+    def stream(self, batch: int = 1) -> Stream:
+        """A stream of `batch` rows that have had no tokens."""
+        shapes = _stream.state_shapes(self.module, whole_number("batch", batch, least=1))
+        return Stream(
+            self.module, {name: np.broadcast_to(np.float32(0), each) for name, each in shapes.items()}, 0
+        )
+
+    def restore(self, path: str | os.PathLike[str]) -> Stream:
+        """The stream that `Stream.save` wrote, on this device or on another."""
+        return _stream.restore(self.module, path)
+
+    def generate_tokens(
+        self,
+        prompt: Any,
+        max_tokens: int = 256,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        seed: int | None = None,
+        window: bool = False,
+    ) -> Iterator[int]:
+        """The ids that follow `prompt`, which is ids or bytes. Temperature 0 takes the likeliest each time.
+
+        With `window`, a stream that has filled the model's context starts again from its latest half.
+        """
+        tokens = _stream.token_ids(prompt, self.vocabulary)
+        if tokens.ndim != 1 or not tokens.size:
+            raise DragonError("prompt: needs one row of at least one token")
+        if not (isinstance(temperature, numbers.Real) and 0 <= temperature < math.inf):
+            raise DragonError(f"temperature: got {temperature!r}, needs a finite number of at least 0")
+        if window and self.context is None:
+            raise DragonError("window: the bundle does not record its context; build it with --context")
+        return self._sample(
+            tokens.tolist(),
+            whole_number("max_tokens", max_tokens, least=0),
+            temperature,
+            None if top_k is None else whole_number("top_k", top_k, least=1),
+            np.random.default_rng(None if seed is None else whole_number("seed", seed, least=0)),
+            window,
+        )
+
+    def _sample(
+        self, waiting: list[int], count: int, temperature: float, top_k: int | None, random: Any, window: bool
+    ) -> Iterator[int]:
+        context, stream, warned = self.context or math.inf, self.stream(), False
+        latest = collections.deque(waiting, (self.context or 2) // 2)
+        for _ in range(count):
+            if stream.position + len(waiting) > context:
+                if window:
+                    stream, waiting = self.stream(), list(latest)
+                elif not warned:
+                    warned = True
+                    logging.getLogger("dragon_iree").warning(
+                        "the text is past the %d tokens that the model was trained on, and will degrade; "
+                        "pass --window",
+                        context,
+                    )
+            for start in range(0, len(waiting), _stream.PIECE):
+                logits = stream.feed(waiting[start : start + _stream.PIECE])[-1]
+            waiting = [_pick(logits, temperature, top_k, random)]
+            latest += waiting
+            yield waiting[0]
+
+    def generate(self, prompt: str | bytes, max_tokens: int = 256, **options: Any) -> Iterator[str]:
+        """The text that follows `prompt`, a piece for each byte. The options are those of `generate_tokens`.
+
+        A piece is empty within a character, and U+FFFD stands for bytes that are no UTF-8.
+        """
+        if self.vocabulary != BYTES:
+            raise DragonError(
+                f"this model has {self.vocabulary} tokens, and not bytes; call generate_tokens from Python"
+            )
+        if not isinstance(prompt, str | bytes):
+            raise DragonError(f"prompt: got {type(prompt).__name__}, needs text or bytes")
+        start = prompt.encode(errors="surrogatepass") if isinstance(prompt, str) else prompt
+        tokens, decoder = (
+            self.generate_tokens(start, max_tokens, **options),
+            codecs.getincrementaldecoder("utf-8")("replace"),
+        )
+        # The prompt may end within a character.
+        decoder.decode(start)
+        return (
+            decoder.decode(bytes([token]), number == max_tokens) for number, token in enumerate(tokens, 1)
+        )
+
+
+def load(path: str | os.PathLike[str], device: str = "auto", **options: Any) -> Model:
+    """Loads a bundle that `build` wrote. The options are those of `runtime.load`."""
+    module = runtime.load(path, device, **options)
+    about = module.manifest.metadata
+    if about.get("model") != "bdh":
+        raise DragonError(f"{path}: holds no model; build one with --checkpoint")
+    whole_number(f"{path}: its vocabulary", about.get("vocabulary"), least=1)
+    whole_number(f"{path}: its context", about.get("context") or 2, least=2)
+    return Model(module)

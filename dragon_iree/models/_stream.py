@@ -1,0 +1,135 @@
+"""The state of a batch of token streams, on the device."""
+
+import os
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from dragon_iree import DragonError, runtime
+from dragon_iree._shapes import show
+from dragon_iree.bundle._folder import as_path
+
+FORMAT = "1"
+# Longer input goes in pieces, so that memory does not grow with it.
+PIECE = 512
+LAST_POSITION = 2**31 - 1
+
+
+def state_shapes(module: runtime.Module, batch: int) -> dict[str, tuple[int, ...]]:
+    inputs = module.manifest.entries[0].inputs
+    return {tensor.name: tensor.shape_at(batch, 1) for tensor in inputs if tensor.name.startswith("rho.")}
+
+
+def _identity(module: runtime.Module) -> str:
+    """A state means something only beside the same weights, on any device."""
+    return module.manifest.weights.sha256 if module.manifest.weights else ""
+
+
+def token_ids(tokens: Any, vocabulary: int) -> np.ndarray:
+    try:
+        array = (
+            np.frombuffer(tokens, np.uint8) if isinstance(tokens, bytes | bytearray) else np.asarray(tokens)
+        )
+    except (TypeError, ValueError, RuntimeError):
+        array = np.asarray(None)
+    if array.size and array.dtype.kind not in "iu":
+        raise DragonError(
+            f"tokens: got {type(tokens).__name__} of {array.dtype}, needs bytes or an array of integers"
+        )
+    if (wrong := array[(array < 0) | (array >= vocabulary)]).size:
+        raise DragonError(f"tokens: got {wrong[0]}, needs ids from 0 to {vocabulary - 1}")
+    return array.astype(np.int32)
+
+
+class Stream:
+    """What a model remembers of each row's tokens so far. `Model.stream` makes one."""
+
+    def __init__(self, module: runtime.Module, rhos: dict[str, Any], position: int) -> None:
+        self._module, self._position, self._lock = module, position, threading.Lock()
+        self._rhos = {name: module.to_device(rho, "f32") for name, rho in rhos.items()}
+        self.batch = next(iter(self._rhos.values())).shape[0]
+        self._counter: Any = np.full(self.batch, position, np.int32)
+
+    @property
+    def position(self) -> int:
+        """How many tokens each row has had."""
+        return self._position
+
+    def feed(self, tokens: Any) -> np.ndarray:
+        """Takes [B,T] tokens, and returns the logits [B,T,V] of the token after each.
+
+        A stream of one row also takes bytes or [T] tokens, and then returns [T,V].
+        """
+        vocabulary = self._module.manifest.metadata["vocabulary"]
+        ids = token_ids(tokens, vocabulary)
+        rows = ids[None] if ids.ndim == 1 and self.batch == 1 else ids
+        if rows.ndim != 2 or len(rows) != self.batch:
+            raise DragonError(f"tokens: got shape {show(ids.shape)}, needs [{self.batch},T]")
+        with self._lock:
+            if self._position + rows.shape[1] > LAST_POSITION:
+                raise DragonError(f"tokens: a stream takes at most {LAST_POSITION:,}; start another")
+            logits = np.empty((*rows.shape, vocabulary), np.float32)
+            step = max(PIECE // self.batch, 1)
+            for start in range(0, rows.shape[1], step):
+                logits[:, start : start + step] = self._advance(rows[:, start : start + step])
+        return logits.reshape(*ids.shape, vocabulary)
+
+    def _advance(self, tokens: np.ndarray) -> runtime.DeviceArray:
+        inputs = {"tokens": tokens, "position": self._counter, **self._rhos}
+        results = self._module.call(
+            "decode" if tokens.shape[1] == 1 else "prefill", inputs, inplace=self._rhos
+        )
+        self._counter, self._position = results["position"], self._position + tokens.shape[1]
+        return results["logits"]
+
+    def fork(self) -> "Stream":
+        """A copy that goes on by itself."""
+        with self._lock:
+            return Stream(self._module, self._rhos, self._position)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a safetensors file, for `Model.restore`. A failure leaves an earlier file whole."""
+        file = as_path(path)
+        with self._lock:
+            about = {"format": FORMAT, "weights": _identity(self._module), "position": str(self._position)}
+            content = safetensors.numpy.save(
+                {name: np.asarray(rho) for name, rho in self._rhos.items()}, about
+            )
+        try:
+            with tempfile.TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as staging:
+                Path(staging, "state").write_bytes(content)
+                Path(staging, "state").replace(file)
+        except OSError as error:
+            raise DragonError(f"{file}: {error.strerror}; name another file") from None
+
+
+def restore(module: runtime.Module, path: str | os.PathLike[str]) -> Stream:
+    file = as_path(path)
+    try:
+        with safetensors.safe_open(file, "numpy") as saved:
+            about, rhos = (
+                saved.metadata() or {},
+                {name: saved.get_tensor(name) for name in list(saved.keys())},
+            )
+        version, position, batch = about["format"], int(about["position"]), len(rhos["rho.0"])
+    except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise DragonError(
+            f"{file}: cannot be read as a state ({error}); name a file that `save` wrote"
+        ) from None
+    if version != FORMAT:
+        raise DragonError(
+            f"{file}: has format {version}, and this release reads {FORMAT}; upgrade dragon-iree"
+        )
+    shapes = {name: rho.shape for name, rho in rhos.items()}
+    if about.get("weights") != _identity(module) or shapes != state_shapes(module, batch):
+        raise DragonError(
+            f"{file}: is a state of another model, dtype or options; load the bundle that saved it"
+        )
+    if not (batch and 0 <= position <= LAST_POSITION):
+        raise DragonError(f"{file}: has {batch} rows at position {position}; name a file that `save` wrote")
+    return Stream(module, rhos, position)

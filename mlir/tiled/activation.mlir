@@ -1,0 +1,20 @@
+{#- The projection's last step. Defines %new from %sum, the products at a `row` and `column` of matrix %bh. -#}
+{% from "tiled/syntax.mlir" import let -%}
+{% macro activate(k, row, column) -%}
+  {%- set V = k.vector %}
+  {{ k.load("bias", "bias", 0, "h", column) }}
+  {{ k.load_one("threshold", "threshold", 0, 0, 0) }}
+  {{ k.load("mask", "mask", 0, 0, column) }}
+  %shift = arith.subf %bias, %threshold : {{ V }}
+  %excess = arith.addf %sum, %shift : {{ V }}
+  {%- if "grad" in tensors %}
+  {{ k.load("grad", "grad", "bh", row, column) }}
+  {%- endif %}
+  %passed = arith.mulf {{ "%grad" if "grad" in tensors else "%excess" }}, %mask : {{ V }}
+  // The gate is judged on bits. A driver may turn a comparison of floats into a max, which hides a NaN.
+  {%- set Bits = "vector<%dxi32>" % lanes %}
+  %excess_bits = arith.bitcast %excess : {{ V }} to {{ Bits }}
+  %mask_bits = arith.bitcast %mask : {{ V }} to {{ Bits }}
+  {% call let(Bits) %} closed = excess_bits <= 0xFF800000 or excess_bits == 0 or mask_bits << 1 == 0 {% endcall %}
+  %new = arith.select %closed, %zeros, %passed : vector<{{ lanes }}xi1>, {{ V }}
+{%- endmacro %}

@@ -1,0 +1,121 @@
+"""The forms in which people save the model. tests/data/checkpoints holds `TENSORS` as PyTorch saved them."""
+
+import json
+import pickle
+import zipfile
+
+import ml_dtypes
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from dragon_iree import DragonError, models
+from dragon_iree.models import _checkpoint
+from tests.commands import ROOT
+
+SHAPES = {
+    "encoder": (2, 3, 4),
+    "encoder_v": (2, 3, 4),
+    "decoder": (8, 3),
+    "embed.weight": (5, 3),
+    "lm_head": (3, 5),
+}
+# Every dtype holds these exactly.
+TENSORS = {
+    name: np.arange(np.prod(shape), dtype=np.float32).reshape(shape) / 4 - number
+    for number, (name, shape) in enumerate(SHAPES.items())
+}
+SAVED = ROOT / "tests" / "data" / "checkpoints"
+
+
+def holds_the_tensors(path):
+    read = _checkpoint.read(path)
+    np.testing.assert_equal(read.tensors, TENSORS)
+    return read.layers
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("prefix", ["", "_orig_mod.", "module._orig_mod.", "state_dict."])
+def test_safetensors_and_npz(tmp_path, dtype, prefix):
+    arrays = {
+        prefix + name: each.astype(dtype) for name, each in (TENSORS | {"lm_gate": np.ones((3, 1))}).items()
+    }
+    save_file(arrays, tmp_path / "a.safetensors")
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert holds_the_tensors(tmp_path / "a.safetensors") is holds_the_tensors(tmp_path / "a.npz") is None
+
+
+@pytest.mark.parametrize(("name", "layers"), [("bare", None), ("nested", 3), ("config-object", 5)])
+def test_pytorchs_own_files(name, layers):
+    assert holds_the_tensors(SAVED / f"{name}.pt") == layers
+
+
+def test_the_layer_count_comes_from_a_saved_config_and_is_never_guessed(tmp_path):
+    path = tmp_path / "a.safetensors"
+    save_file(TENSORS, path)
+    with pytest.raises(DragonError, match="pass --layers"):
+        models.build(tmp_path / "out", path)
+    (tmp_path / "config.json").write_text(json.dumps({"n_layer": 7}))
+    assert holds_the_tensors(path) == 7
+    save_file(TENSORS, path, {"config": json.dumps({"n_layer": 4})})
+    with pytest.raises(DragonError, match="got 6, and the saved config has 4"):
+        models.build(tmp_path / "out", path, layers=6)
+
+
+def test_nothing_in_a_pickle_is_run(tmp_path):
+    class Creates:
+        def __reduce__(self):
+            return open, (str(tmp_path / "made"), "w")
+
+    with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:
+        archive.writestr("a/data.pkl", pickle.dumps({"encoder": Creates()}))
+    with pytest.raises(DragonError, match="encoder: needs to be a tensor"):
+        _checkpoint.read(tmp_path / "a.pt")
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"decoder": None}, "decoder: is missing"),
+        ({"decoder": np.ones((3, 8))}, r"decoder: got shape \[3,8\], needs \[8,3\]"),
+        ({"encoder": np.ones((8, 3))}, r"encoder: got shape \[8,3\], needs \[H,D,N\]"),
+        ({"attn.freqs": np.ones(3)}, "attn.freqs: got shape"),
+        ({"ln.weight": np.ones(3)}, "ln.weight: is no tensor of the BDH model"),
+        ({"steps": np.ones(3, np.int64)}, "steps: is no tensor of the BDH model"),
+        ({"lm_head": np.ones((3, 5), np.int8)}, "lm_head: needs to be a tensor of f32"),
+        ({"lm_head": np.full((3, 5), np.nan)}, "lm_head: holds a NaN"),
+        ({"module.encoder": np.ones((2, 3, 4))}, "holds encoder twice"),
+    ],
+)
+def test_anything_else_is_refused_by_the_tensors_name(tmp_path, changes, message):
+    save_file({name: each for name, each in (TENSORS | changes).items() if each is not None}, tmp_path / "a")
+    with pytest.raises(DragonError, match=message):
+        _checkpoint.read(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"", b"text", (SAVED / "bare.pt").read_bytes()[:-99]], ids=range(4)
+)
+def test_what_is_no_checkpoint_is_refused(tmp_path, content):
+    if content is not None:
+        (tmp_path / "a").write_bytes(content)
+    with pytest.raises(DragonError, match="; name a"):
+        _checkpoint.read(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": "f16"},
+        {"decay": [1, 1, 1]},
+        {"decay": "fast"},
+        {"threshold": np.nan},
+        {"context": 1},
+        {"layers": 0},
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_refused(tmp_path, options):
+    with pytest.raises(DragonError, match=f"{next(iter(options))}: got"):
+        models.build(tmp_path / "out", SAVED / "bare.pt", **{"layers": 1} | options)

@@ -1,0 +1,137 @@
+"""A user's own JAX functions, compiled with our kernels in them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from dragon_iree import DragonError, compiler, ops, runtime
+from dragon_iree.conformance._verify import verify
+from tests.test_without_python import check_all
+
+RANDOM = np.random.default_rng(0)
+WEIGHTS = {"up": RANDOM.standard_normal((2, 6, 10)) / 3, "down": RANDOM.standard_normal((2, 10, 6)) / 3}
+STATE = {"x": "f32[B,1,T,6]", "rho": "f32[B,2,10,6]"}
+
+
+def layer(weights, x, rho):
+    a = ops.relu_lowrank(x, weights["up"])
+    context, final = ops.recurrent_attention(a, x, rho, jnp.array([0.9, 0.5]))
+    return {"out": ops.merge_heads(a, weights["down"]) + context.sum(1, keepdims=True), "rho": final}
+
+
+def loss(weights, x, rho):
+    return jnp.tanh(layer(weights, x, rho)["out"] / 9).mean()
+
+
+def plain(weights, x, rho, ids):
+    """What IREE cannot lower by itself with symbolic sizes. Its rho is read after the result is made."""
+    table = jnp.asarray(weights["up"][0])
+    return {
+        "product": x @ table,
+        "last": x[:, 0, -1],
+        "strided": x[..., 1::2],
+        "rows": table.at[ids].get(mode="clip"),
+        "picked": jnp.take_along_axis(x[:, 0], ids[..., None] % 6, axis=2),
+        "rho": rho[:, ::-1] + rho.sum(2, keepdims=True),
+        "count": ids + 1,
+    }
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    functions = {
+        "layer": compiler.Function(layer, STATE),
+        "gradients": compiler.Function(jax.value_and_grad(loss), STATE),
+        "plain": compiler.Function(plain, STATE | {"ids": "i32[B,T]"}, {"ids": [3, 0, 99, -2, 5]}),
+    }
+    folder = tmp_path_factory.mktemp("functions")
+    return compiler.build_functions(
+        folder, functions, weights=WEIGHTS, target="cpu", metadata={"by": "a test"}
+    )
+
+
+def test_functions_and_gradients_compile_with_our_kernels_and_match_jax(built):
+    (target,), module = built.manifest.targets, runtime.load(built.path)
+    assert set(target.dispatches["gradients"]) >= {"project", "scan", "correlate"}
+    assert (target.aliases["layer"], target.aliases["plain"]) == (["rho"], [])
+    assert module.manifest.metadata == {"by": "a test"}
+    assert verify(built.path).summary == "6 passed, 0 failed, 0 not run"
+    check_all(built.path, "cpu")
+
+    x, rho = (
+        np.float32(RANDOM.standard_normal((3, 1, 70, 6))),
+        np.float32(RANDOM.standard_normal((3, 2, 10, 6))),
+    )
+    value, gradients = jax.value_and_grad(loss)(WEIGHTS, x, rho)
+    results = module.call("gradients", {"x": x, "rho": rho})
+    for name, expected in {"0": value, "1.up": gradients["up"], "1.down": gradients["down"]}.items():
+        np.testing.assert_allclose(results[name], expected, rtol=1e-4, atol=1e-6)
+
+    for name, function, more in (("layer", layer, {}), ("plain", plain, {"ids": np.ones((3, 70), int)})):
+        placed = module.to_device(rho)
+        assert module.call(name, {"x": x, "rho": placed, **more}, inplace="rho")["rho"] is placed
+        np.testing.assert_allclose(placed, function(WEIGHTS, x, rho, *more.values())["rho"], atol=1e-5)
+
+    given = {"x": x, "rho": rho}
+    for name, inputs, inplace, message in (
+        ("other", given, (), "name: got 'other', needs one of layer"),
+        ("layer", {"x": x}, (), "needs a dict of x, rho"),
+        ("layer", given | {"rho": rho[:2]}, (), r"rho: got shape \[2,2,10,6\], needs \[3,2,10,6\]"),
+        ("layer", given | {"x": x[:, :, :0]}, (), "x: is empty"),
+        ("layer", given, "rho", "rho: inplace needs an f32 array on cpu"),
+        ("layer", given, "x", "inplace: got 'x'"),
+        ("plain", given | {"ids": np.ones((3, 70))}, (), "ids: got dtype float64"),
+        ("plain", given | {"ids": np.full((3, 70), 2**31)}, (), "fit in 32 bits"),
+    ):
+        with pytest.raises(DragonError, match=message):
+            module.call(name, inputs, inplace=inplace)
+    with pytest.raises(DragonError, match="holds compiled functions"):
+        module.relu_lowrank(x, WEIGHTS["up"])
+
+
+def test_merge_heads_and_its_gradients_are_an_einsums():
+    def einsum(y, weight):
+        return jnp.einsum("bhtn,hnd->btd", y, weight, precision="highest")[:, None]
+
+    y, grad = (
+        np.float32(RANDOM.standard_normal((3, 2, 5, 10))),
+        np.float32(RANDOM.standard_normal((3, 1, 5, 6))),
+    )
+    (ours, back), (theirs, their_back) = (
+        jax.vjp(each, y, WEIGHTS["down"]) for each in (ops.merge_heads, einsum)
+    )
+    for result, expected in zip((ours, *back(grad)), (theirs, *their_back(grad)), strict=True):
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+    with pytest.raises(DragonError, match=r"y: got shape \[3,2,5,9\], needs \[3,2,5,10\]"):
+        ops.merge_heads(y[..., :9], WEIGHTS["down"])
+
+
+def project(x):
+    return ops.relu_lowrank(x, jnp.ones((1, 6, 6)))
+
+
+@pytest.mark.parametrize(
+    ("function", "declared", "options", "message"),
+    [
+        (jnp.sin, "f64[B]", {}, "got 'f64.B.' for x, needs a type such as"),
+        (jnp.sin, "f32[C]", {}, "needs a type such as"),
+        (lambda x: x > 0, "f32[B]", {}, "result has dtype bool"),
+        (lambda x: jnp.tile(x, 2), "f32[B]", {}, "each size must be B, T or a positive number"),
+        (lambda x: {"a b": x}, "f32[B]", {}, "got the name 'a b'"),
+        (lambda x: None, "f32[B]", {}, "no results"),
+        (lambda x: x / 0, "f32[2]", {}, "not finite on the test inputs"),
+        (jnp.sin, "f32[B]", {"metadata": {"a": np.ones(2)}}, "metadata: needs"),
+        (jnp.sin, "bf16[B]", {"target": "vulkan"}, "no bf16 code"),
+        (lambda x: project(project(x).astype("bfloat16")), "f32[B,1,T,6]", {}, "in bf16 and f32"),
+        (lambda x: jax.lax.fori_loop(0, 3, lambda _, x: project(x), x), "f32[1,1,2,6]", {}, "within scan"),
+    ],
+)
+def test_what_cannot_be_compiled_is_refused(tmp_path, function, declared, options, message):
+    with pytest.raises(DragonError, match=message):
+        compiler.build_functions(
+            tmp_path / "out",
+            {"f": compiler.Function(function, {"x": declared})},
+            **{"target": "cpu"} | options,
+        )
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,190 @@
+"""The whole model: the example against pathwaycom/bdh's own results, and other sizes against a loop."""
+
+import functools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from safetensors.numpy import save_file
+
+from dragon_iree import BlockPattern, DragonError, models, reference
+from dragon_iree.conformance._verify import verify
+from tests.commands import FORMAT_1, ROOT, dragon_iree, run_the_python_in
+from tests.test_without_python import check_all
+
+EXPECTED = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")
+H, D, N, V = 3, 7, 10, 11
+RANDOM = np.random.default_rng(0)
+SHAPES = {
+    "encoder": (H, D, N),
+    "encoder_v": (H, D, N),
+    "decoder": (H * N, D),
+    "embed.weight": (V, D),
+    "lm_head": (D, V),
+}
+SMALL = {name: RANDOM.standard_normal(shape, np.float32) / 2 for name, shape in SHAPES.items()}
+DECAY, THRESHOLDS, PATTERN = (
+    np.exp(-(2 ** (-np.arange(H) / H))),
+    (0.125, -0.25),
+    BlockPattern.from_blocks(4, [0, 2]),
+)
+
+
+def error(result, expected):
+    return np.linalg.norm(result - expected) / np.linalg.norm(expected)
+
+
+def loop(tokens, start=0):
+    """The small model's logits in float64."""
+
+    def norm(x):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+    angles = (start + np.arange(tokens.shape[1]))[:, None] * 65536.0 ** (-2 * np.arange(N // 2) / N)
+    x = norm(SMALL["embed.weight"].astype(np.float64)[tokens])[:, None]
+    for _ in range(2):
+        a = reference.relu_lowrank(x, SMALL["encoder"], None, THRESHOLDS[0], PATTERN)
+        c, _ = reference.recurrent_attention(
+            (a.view(complex) * np.exp(1j * angles)).view(float), x, None, DECAY
+        )
+        y = reference.relu_lowrank(norm(c), SMALL["encoder_v"], None, THRESHOLDS[1], PATTERN)
+        x = norm(x + norm((a * y).swapaxes(1, 2).reshape(*x.shape[:3], -1) @ SMALL["decoder"]))
+    return x[:, 0] @ SMALL["lm_head"]
+
+
+def built(path, *arguments):
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            done = dragon_iree("build", *arguments, "-o", path)
+            assert done.returncode == 0, done.stderr
+    return path
+
+
+@pytest.fixture
+def example(shared, setup, needs_vulkan):
+    if setup.device == "vulkan":
+        needs_vulkan()
+    options = "--layers", 6, "--context", 512, "--target", setup.target, "--modules-only"
+    return built(
+        shared / f"model-{setup.target}", "--checkpoint", ROOT / "examples" / "bdh-3m.safetensors", *options
+    )
+
+
+@pytest.fixture
+def small(shared):
+    with FileLock(shared / "small.safetensors.lock"):
+        if not (shared / "small.safetensors").exists():
+            save_file(SMALL, shared / "small.safetensors", {"n_layer": "2"})
+    options = "--decay alibi --threshold 0.125,-0.25 --blocks 4:0,2 --context 8 --target cpu"
+    return built(shared / "small", "--checkpoint", shared / "small.safetensors", *options.split())
+
+
+@pytest.mark.each_device
+def test_the_example_gives_the_reference_models_logits_by_any_mix_of_prefill_and_decode(example, setup):
+    model, tokens, expected = models.load(example, setup.device), EXPECTED["tokens"][:-1], EXPECTED["logits"]
+    for cuts in ([], range(1, 12), [1, 2, 70, 71, 72]):
+        stream, end = model.stream(), 310 if not cuts else cuts[-1] + 2
+        logits = np.concatenate([stream.feed(piece) for piece in np.split(tokens[:end], cuts)])
+        assert max(map(error, logits, expected)) < 1e-4
+    assert set(model.module.profile()) == {"prefill", "decode", "to_device"}
+
+
+def generate(path, *arguments, **options):
+    command = [sys.executable, "-m", "dragon_iree", "generate", path, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, **options)
+
+
+@pytest.mark.each_device
+def test_generate_prints_the_reference_models_greedy_text(example, setup):
+    done = generate(
+        example, "--prompt", "ROMEO:\n", "--max-tokens", 120, "--temperature", 0, "--device", setup.device
+    )
+    assert done.stdout == EXPECTED["greedy"].tobytes()
+    assert b"tokens per second" in done.stderr
+
+
+def test_generate_reads_standard_input_and_writes_only_utf_8(example):
+    options = "--max-tokens", 40, "--temperature", 50, "--seed", 1
+    first, second = (
+        generate(example, *options, input=b"\xc3\xa9\xff\xe2", env=os.environ | {"LC_ALL": "C"}) for _ in "12"
+    )
+    assert first.stdout == second.stdout
+    assert first.stdout.decode().startswith("é\ufffd")
+    for arguments, message in (
+        (["--prompt", ""], b"prompt: needs"),
+        (["--prompt", "a", "--temperature", "nan"], b"temperature: got nan"),
+        (["--prompt", "a", "--top-k", 0], b"top_k: got 0"),
+    ):
+        done = generate(example, *arguments)
+        assert (done.returncode, done.stdout, done.stderr.count(b"\n"), message in done.stderr) == (
+            1,
+            b"",
+            1,
+            True,
+        )
+
+
+def test_the_python_in_the_docs_runs(example, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "model").symlink_to(example)
+    run_the_python_in("docs/model.md", tmp_path)
+
+
+def test_other_sizes_and_options_in_batches_and_far_along(small):
+    model, tokens = models.load(small), RANDOM.integers(V, size=(3, 200))
+    stream = model.stream(3)
+    logits = np.concatenate([stream.feed(piece) for piece in np.split(tokens, [1, 1, 190, 191], 1)], 1)
+    assert (error(logits, loop(tokens)) < 1e-4, stream.position) == (True, 200)
+    for start in (10**6, 2**31 - 999):
+        far = models.Stream(model.module, model.stream(3)._rhos, start)
+        assert error(far.feed(tokens[:, :30]), loop(tokens[:, :30], start)) < 1e-4
+    assert verify(small).summary == "3 passed, 0 failed, 0 not run"
+    check_all(small, "cpu")
+
+
+def test_a_stream_is_forked_saved_and_restored(small, example, tmp_path):
+    model, tokens = models.load(small), RANDOM.integers(V, size=20)
+    stream = model.stream()
+    stream.feed(tokens[:9])
+    stream.save(tmp_path / "state")
+    twin = stream.fork()
+    for wrong in ([V], [-1], [0.5], "text", [[1], [2]]):
+        with pytest.raises(DragonError, match="tokens: got"):
+            stream.feed(wrong)
+    for each in (stream, twin, models.load(small).restore(tmp_path / "state")):
+        assert error(each.feed(tokens[9:]), loop(tokens[None])[0, 9:]) < 1e-4
+    with pytest.raises(DragonError, match="a state of another model"):
+        models.load(example).restore(tmp_path / "state")
+    (tmp_path / "state").write_bytes((tmp_path / "state").read_bytes()[:-1])
+    for path in (tmp_path / "state", tmp_path / "absent", small / "weights.safetensors"):
+        with pytest.raises(DragonError, match="cannot be read as a state"):
+            model.restore(path)
+
+
+def test_sampling_and_the_context(small, caplog):
+    model = models.load(small)
+    sample = functools.partial(model.generate_tokens, [1, 2, 3])
+
+    text, start = [1, 2, 3], 0
+    for _ in range(20):
+        start = len(text) - 4 if len(text) - start > 8 else start
+        text.append(loop(np.array([text[start:]]))[0, -1].argmax())
+    assert list(sample(20, temperature=0, window=True)) == list(sample(20, top_k=1, window=True)) == text[3:]
+    assert not caplog.text
+    assert list(sample(20, temperature=0)) != text[3:]
+    assert caplog.text.count("past the 8 tokens") == 1
+
+    logits = loop(np.array([[1, 2, 3]]))[0, -1]
+    odds = np.exp(logits / 2) * (logits >= np.sort(logits)[-3])
+    counts = np.bincount(
+        [next(sample(1, temperature=2, top_k=3, seed=seed)) for seed in range(400)], minlength=V
+    )
+    assert ((counts > 0) == (odds > 0)).all()
+    assert np.abs(counts / 400 - odds / odds.sum()).max() < 0.08
+    with pytest.raises(DragonError, match="call generate_tokens"):
+        model.generate("text")
+    with pytest.raises(DragonError, match="holds no model"):
+        models.load(FORMAT_1)
