@@ -102,7 +102,7 @@ def test_generate_prints_the_reference_models_greedy_text(example, setup):
     done = generate(
         example, "--prompt", "ROMEO:\n", "--max-tokens", 120, "--temperature", 0, "--device", setup.device
     )
-    assert done.stdout == EXPECTED["greedy"].tobytes()
+    assert (done.returncode, done.stdout) == (0, EXPECTED["greedy"].tobytes())
     assert b"tokens per second" in done.stderr
 
 
@@ -162,6 +162,21 @@ def test_a_stream_is_forked_saved_and_restored(small, example, tmp_path):
     for path in (tmp_path / "state", tmp_path / "absent", small / "weights.safetensors"):
         with pytest.raises(DragonError, match="cannot be read as a state"):
             model.restore(path)
+
+
+def test_a_stream_that_was_interrupted_within_an_update_refuses_to_go_on(small, monkeypatch):
+    def interrupted(*arguments, **options):
+        raise KeyboardInterrupt
+
+    model = models.load(small)
+    stream = model.stream()
+    with monkeypatch.context() as patch:
+        patch.setattr(model.module, "call", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            stream.feed([1])
+    for use in (stream.fork, functools.partial(stream.feed, [1])):
+        with pytest.raises(DragonError, match="was interrupted"):
+            use()
 
 
 def test_sampling_and_the_context(small, caplog):

@@ -1,5 +1,6 @@
 """A bundle's own checks, run by IREE's stock tool on this CPU, on Vulkan and on an emulated Arm board."""
 
+import re
 import shutil
 import sys
 from importlib import metadata
@@ -26,6 +27,8 @@ def check(folder, target, entry, tool=NATIVE, device="local-task", *more):
 
 def check_all(folder, target, *how):
     for entry in bundles.read(folder).manifest.entries:
+        expected = re.findall("expected_output=(.*)", (folder / f"checks/{entry.name}.flags").read_text())
+        assert any(each != "(ignored)" and not each.endswith("=0.0") for each in expected)
         done = check(folder, target, entry.name, *how)
         assert (done.returncode, SUCCESS in done.stdout) == (0, True), done.stdout[-999:] + done.stderr
 
@@ -35,7 +38,7 @@ def test_every_entry_point_on_this_cpu(bundle):
 
 
 def test_a_model_of_real_size_has_small_checks(tmp_path):
-    entries = "=relu_lowrank,=recurrent_attention_step"
+    entries = "=relu_lowrank,=relu_lowrank_backward_x,=recurrent_attention_step"
     compiler.build(tmp_path, heads=4, embd=256, latent=8192, dtype="bf16", target="cpu", entries=entries)
     check_all(tmp_path, "cpu")
     assert sum(path.stat().st_size for path in (tmp_path / "checks").iterdir()) < 2**20

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 import msgspec
 
 from dragon_iree._errors import DragonError
+from dragon_iree._paths import as_path
 from dragon_iree.bundle import _consistency
 from dragon_iree.bundle._manifest import File, Manifest, NewerFormat
 
@@ -35,15 +36,6 @@ class Bundle:
                 f"{path}: is cut short or altered, as its SHA-256 is not the manifest's; {AGAIN}"
             )
         return content
-
-
-def as_path(path: str | os.PathLike[str]) -> Path:
-    try:
-        if "\0" not in os.fspath(path):
-            return Path(path)
-    except TypeError:
-        pass
-    raise DragonError(f"path: got {path!r}, needs the path of a folder")
 
 
 def _stays_inside(name: str) -> bool:

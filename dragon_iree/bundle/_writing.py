@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dragon_iree._errors import DragonError
-from dragon_iree.bundle._folder import MANIFEST, Bundle, as_path, read
+from dragon_iree._paths import as_path
+from dragon_iree.bundle._folder import MANIFEST, Bundle, read
 from dragon_iree.bundle._manifest import Manifest
 
 AT_FDCWD, EXCHANGE = -100, 2

@@ -76,7 +76,8 @@ def files(
         f"expected_rtol={relative}",
         *(f"expected_{each}_threshold={absolute}" for each in FLOOR),
         *(f"expected_output={_value(each, results[each.name], written)}" for each in entry.results),
-        *(f"input={_value(each, inputs[each.name], written)}" for each in entry.inputs),
+        # With no value an input is zeros. The tool fills in a given one far more slowly, on some GPUs.
+        *(f"input={_value(each, inputs[each.name], written).removesuffix('=0.0')}" for each in entry.inputs),
         *(f"input=&{_type(each, results[each.name])}" for each in entry.results),
     ]
     return written | {flag_file(entry): "".join(f"--{flag}\n" for flag in flags).encode()}

@@ -68,4 +68,9 @@ def example(program: Program, request: Request) -> tuple[Arrays, Arrays]:
     """The inputs and the results by name, each in its own dtype."""
     entry, sizes = program.entry, _checks.sizes(program.entry)
     inputs = {tensor.name: _input(tensor, tensor.shape_at(*sizes), request) for tensor in entry.inputs}
+    if "x" in inputs and inputs["weight"].nbytes > _checks.MOST_BYTES:
+        # Every product is then a token's sum. At 1, the bias opens some gates and closes others.
+        x = inputs["x"].astype(np.float64)
+        x[..., -1] += 1 - x.sum(-1)
+        inputs["x"] = x.astype(inputs["x"].dtype)
     return inputs, rounded(entry.results, in_float64(program)(inputs))

@@ -8,8 +8,8 @@ import numpy as np
 
 from dragon_iree import BlockPattern, DragonError, bundle
 from dragon_iree._dtypes import DTYPES, F32, dtype_name
+from dragon_iree._paths import as_path
 from dragon_iree._shapes import whole_number
-from dragon_iree.bundle._folder import as_path
 from dragon_iree.models import _checkpoint
 
 MOST_LAYERS = 256

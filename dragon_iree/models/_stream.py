@@ -1,8 +1,10 @@
 """The state of a batch of token streams, on the device."""
 
+import contextlib
 import os
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ import safetensors
 import safetensors.numpy
 
 from dragon_iree import DragonError, runtime
+from dragon_iree._errors import Unsupported
+from dragon_iree._paths import as_path
 from dragon_iree._shapes import show
-from dragon_iree.bundle._folder import as_path
 
 FORMAT = "1"
 # Longer input goes in pieces, so that memory does not grow with it.
@@ -54,6 +57,16 @@ class Stream:
         self._rhos = {name: module.to_device(rho, "f32") for name, rho in rhos.items()}
         self.batch = next(iter(self._rhos.values())).shape[0]
         self._counter: Any = np.full(self.batch, position, np.int32)
+        self._is_torn = False
+
+    @contextlib.contextmanager
+    def _whole(self) -> Iterator[None]:
+        with self._lock:
+            if self._is_torn:
+                raise DragonError(
+                    "this stream was interrupted within an update; restore it, or start another"
+                )
+            yield
 
     @property
     def position(self) -> int:
@@ -70,7 +83,7 @@ class Stream:
         rows = ids[None] if ids.ndim == 1 and self.batch == 1 else ids
         if rows.ndim != 2 or len(rows) != self.batch:
             raise DragonError(f"tokens: got shape {show(ids.shape)}, needs [{self.batch},T]")
-        with self._lock:
+        with self._whole():
             if self._position + rows.shape[1] > LAST_POSITION:
                 raise DragonError(f"tokens: a stream takes at most {LAST_POSITION:,}; start another")
             logits = np.empty((*rows.shape, vocabulary), np.float32)
@@ -81,21 +94,26 @@ class Stream:
 
     def _advance(self, tokens: np.ndarray) -> runtime.DeviceArray:
         inputs = {"tokens": tokens, "position": self._counter, **self._rhos}
-        results = self._module.call(
-            "decode" if tokens.shape[1] == 1 else "prefill", inputs, inplace=self._rhos
-        )
+        name, self._is_torn = "decode" if tokens.shape[1] == 1 else "prefill", True
+        try:
+            results = self._module.call(name, inputs, inplace=self._rhos)
+        except Unsupported:
+            # That comes before anything is launched.
+            self._is_torn = False
+            raise
         self._counter, self._position = results["position"], self._position + tokens.shape[1]
+        self._is_torn = False
         return results["logits"]
 
     def fork(self) -> "Stream":
         """A copy that goes on by itself."""
-        with self._lock:
+        with self._whole():
             return Stream(self._module, self._rhos, self._position)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file, for `Model.restore`. A failure leaves an earlier file whole."""
         file = as_path(path)
-        with self._lock:
+        with self._whole():
             about = {"format": FORMAT, "weights": _identity(self._module), "position": str(self._position)}
             content = safetensors.numpy.save(
                 {name: np.asarray(rho) for name, rho in self._rhos.items()}, about
