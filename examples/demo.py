@@ -44,7 +44,7 @@ def build(heads: int, embd: int, latent: int) -> Path:
     from dragon_iree import compiler
 
     return compiler.build(
-        "out/demo", heads=heads, embd=embd, latent=latent, entries=ENTRIES, progress=print
+        "out/demo", heads=heads, embd=embd, latent=latent, entries=ENTRIES, modules_only=True, progress=print
     ).path
 
 

@@ -25,6 +25,8 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)
 # What XLA compiles here runs once or twice.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Parallel workers already fill the cores, and lavapipe would wait for its own threads at every dispatch.
+os.environ.setdefault("LP_NUM_THREADS", "0")
 
 CPU, VULKAN = Setup("cpu", "tiled"), Setup("vulkan-portable", "tiled")
 

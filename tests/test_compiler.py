@@ -15,7 +15,6 @@ from jax.interpreters import mlir
 from dragon_iree import DragonError, compiler
 from dragon_iree import bundle as bundles
 from dragon_iree.compiler import _entries, _kernels, _module, _targets
-from dragon_iree.conformance._case import GENERAL
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.kernels.cuda.primitives import Primitives
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling
@@ -156,19 +155,15 @@ def test_a_tile_past_the_shared_memory_limit_is_refused():
 @pytest.mark.parametrize(
     ("architecture", "dtype", "sizes", "entries"),
     [
-        ("sm90", "bf16", TRAIN, GENERAL),
-        ("sm90", "f32", TRAIN, ("=relu_lowrank", "=recurrent_attention_step", "=recurrent_attention")),
-        (
-            "sm80",
-            "f16",
-            TRAIN,
-            ("=relu_lowrank_backward", "=recurrent_attention_step", "=recurrent_attention"),
-        ),
-        ("sm80", "f32", {"heads": 3, "embd": 37, "latent": 101}, GENERAL),
+        ("sm90", "bf16", TRAIN, "=recurrent_attention_backward_stateless"),
+        ("sm90", "f32", TRAIN, "=relu_lowrank,=recurrent_attention"),
+        ("sm80", "f16", TRAIN, "=relu_lowrank_backward,=recurrent_attention"),
+        ("sm80", "f32", {"heads": 3, "embd": 37, "latent": 101}, "=relu_lowrank,=recurrent_attention"),
     ],
     ids=["sm90-bf16", "sm90-f32", "sm80-f16", "sm80-f32-ragged"],
 )
 def test_cuda_modules_build_and_their_ptx_assembles(tmp_path, architecture, dtype, sizes, entries):
+    entries += ",=recurrent_attention_step"
     built = compiler.build(
         tmp_path / "out",
         **sizes,

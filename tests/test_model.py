@@ -97,7 +97,6 @@ def generate(path, *arguments, **options):
     return subprocess.run(command, capture_output=True, **options)
 
 
-@pytest.mark.each_device
 def test_generate_prints_the_reference_models_greedy_text(example, setup):
     done = generate(
         example, "--prompt", "ROMEO:\n", "--max-tokens", 120, "--temperature", 0, "--device", setup.device

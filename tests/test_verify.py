@@ -22,7 +22,7 @@ from tests.commands import FORMAT_1, dragon_iree
 
 
 def build_with_a_fault(path, monkeypatch, kernel, right, wrong, **options):
-    name = f"tiled/kernels/{kernel}.mlir"
+    name = f"tiled/{kernel}.mlir"
     source = (_templates.folder() / name).read_text()
     assert source.count(right) == 1
     loaders = [jinja2.DictLoader({name: source.replace(right, wrong)}), _templates._environment().loader]
@@ -58,8 +58,8 @@ def test_a_few_columns_give_what_the_reference_gives_for_all(trial):
 @pytest.mark.parametrize(
     ("kernel", "right", "added", "entries", "caught"),
     [
-        ("read_out", "if entered + first > 0", " and chunk < 1", "=recurrent_attention", 1),
-        ("project", "height = min(T - t, {{ tile.m }})", " if share > 1 else 0", "relu_lowrank", 2),
+        ("kernels/read_out", "if entered + first > 0", " and chunk < 1", "=recurrent_attention", 1),
+        ("kernels/project", "height = min(T - t, {{ tile.m }})", " if share > 1 else 0", "relu_lowrank", 2),
     ],
     ids=["wrong past the first chunk", "one entry point writes nothing"],
 )
@@ -106,7 +106,7 @@ def test_conformance_in_two_halves_and_in_one(tmp_path, monkeypatch):
     assert [(row["target"], row["status"]) for row in rows] == [("metal", NOT_RUN), ("cpu", PASSED)]
     assert "1 passed, 0 failed, 0 not run" in dragon_iree("conformance", "--target", "cpu", *options).stdout
 
-    path, fault = folder / _plan.read(folder)[1].bundle, ("project", "subf %bias", "addf %bias")
+    path, fault = folder / _plan.read(folder)[1].bundle, ("activation", "subf %bias", "addf %bias")
     build_with_a_fault(path, monkeypatch, *fault, entries=case.entries, **case.sizes._asdict())
     assert dragon_iree("conformance", "run", folder).returncode == 1
     shutil.rmtree(path)
