@@ -1,5 +1,6 @@
 """How the runtime waits for a device, with a timer standing in for the device's work."""
 
+import contextlib
 import os
 import threading
 
@@ -75,18 +76,22 @@ def test_pinning_can_be_switched_off(monkeypatch):
 
 @pytest.mark.parametrize(("threads", "workers"), [(1, 0), (3, 3)])
 def test_the_thread_count_sets_the_workers_and_not_the_result(bundle, trial, threads, workers):
-    def count():
-        return sum(
-            (task / "comm").read_text().startswith("iree-worker") for task in _affinity.TASKS.iterdir()
-        )
+    def running():
+        """Ids and not a count, as other tests' threads may be ending."""
+        found = set()
+        for task in _affinity.TASKS.iterdir():
+            with contextlib.suppress(OSError):
+                if (task / "comm").read_text().startswith("iree-worker"):
+                    found.add(task.name)
+        return found
 
-    inputs, before = forward_only(trial.recurrent_inputs(time=300)), count()
+    inputs, before = forward_only(trial.recurrent_inputs(time=300)), running()
     module = runtime.load(bundle, "cpu", threads=threads)
     for result, usual in zip(
         module.recurrent_attention(**inputs), trial.module.recurrent_attention(**inputs), strict=True
     ):
         np.testing.assert_array_equal(result, usual)
-    assert count() - before == workers
+    assert len(running() - before) == workers
 
 
 @pytest.mark.parametrize("threads", [0, 1.5, 64])
