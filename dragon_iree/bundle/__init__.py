@@ -1,12 +1,13 @@
 """A bundle is a folder: `manifest.json`, one `.vmfb` for each target, the portable StableHLO, and checks."""
 
 from dragon_iree.bundle._folder import Bundle, read
-from dragon_iree.bundle._manifest import FUNCTION, MOST_ROWS, Entry, File, Manifest, Target, Tensor
+from dragon_iree.bundle._manifest import FUNCTION, MOST_ROWS, OPS, Entry, File, Manifest, Target, Tensor
 from dragon_iree.bundle._writing import check_destination, write
 
 __all__ = [
     "FUNCTION",
     "MOST_ROWS",
+    "OPS",
     "Bundle",
     "Entry",
     "File",

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dragon_iree.bundle._manifest import Entry, Manifest
+from dragon_iree.bundle._manifest import OPS, Entry, Manifest
 
 
 def _check_entry(manifest: Manifest, entry: Entry) -> None:
     """Arguments are checked against the sizes, and reach the module as what the entry point lists."""
-    if (op := entry.op.removesuffix("_backward")) not in ("relu_lowrank", "recurrent_attention"):
+    if entry.op not in OPS:
         return
     heads, embd, latent = manifest.heads, manifest.embd, manifest.latent
 
@@ -26,7 +26,7 @@ def _check_entry(manifest: Manifest, entry: Entry) -> None:
         "mask": ("f32", [(latent,)]),
         "decay": ("f32", [(heads,)]),
     }
-    first = ["x", "weight"] if op == "relu_lowrank" else ["query", "value"]
+    first = ["x", "weight"] if entry.op.startswith("relu_lowrank") else ["query", "value"]
     if [tensor.name for tensor in entry.inputs[:2]] != first:
         raise ValueError(f"{entry.name} does not start with {' and '.join(first)}")
     for tensors, special in ((entry.inputs, {}), (entry.results, {"weight": "f32"})):

@@ -14,6 +14,8 @@ from dragon_iree.bundle import _formula
 
 # Format 2 adds compiled functions. A bundle of the ops is still written as format 1.
 FORMAT = 2
+# What an entry point's `op` may be: one of the ops, or a compiled function.
+OPS = ("relu_lowrank", "relu_lowrank_backward", "recurrent_attention", "recurrent_attention_backward")
 FUNCTION = "function"
 # The most that B * H * T may be. Kernels count rows and tiles in 32 bits, and only addresses in 64.
 MOST_ROWS = 2**26

@@ -20,9 +20,9 @@ FLOOR = {"f32": 1e-30, "f16": 2**-14, "bf16": 1e-30}
 
 def sizes(entry: Entry) -> tuple[int, int]:
     """The largest B and T that leave the tensors with tokens small. 67 tokens pass a CPU's chunk."""
-    tokens = [tensor for tensor in (*entry.inputs, *entry.results) if "T" in tensor.shape]
     if entry.op == FUNCTION:
         return 2, 5
+    tokens = [tensor for tensor in (*entry.inputs, *entry.results) if "T" in tensor.shape]
     for batch, time in ((2, 67), (1, 67), (1, 9), (1, 2)):
         if all(tensor.bytes_at(batch, time) <= MOST_BYTES for tensor in tokens):
             return batch, time

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dragon_iree._errors import DragonError
-from dragon_iree.bundle import Entry, Tensor
+from dragon_iree.bundle import OPS, Entry, Tensor
 from dragon_iree.ops import _attention, _lowrank, _projection, _recurrent
-
-OPS = ("relu_lowrank", "relu_lowrank_backward", "recurrent_attention", "recurrent_attention_backward")
 
 
 @dataclass(frozen=True)

@@ -83,8 +83,8 @@ def module(
 
 def extras(request: Request) -> Files:
     files = plain_stablehlo(programs := _programs(request))
+    tolerances = _checks.TOLERANCE[request.dtype], _checks.FLOOR[request.dtype]
     for program in programs:
-        tolerances = _checks.TOLERANCE[request.dtype], _checks.FLOOR[request.dtype]
         files |= _checks.files(program.entry, *_vectors.example(program, request), *tolerances)
     return files
 

@@ -93,8 +93,8 @@ class Recurrent:
         key = function, tuple(tensor.name for tensor in entry.inputs)
         if key not in self._known:
             given = {name: self._few[name] for name in key[1]}
-            if entry.op == "recurrent_attention":
-                given |= {"grad_context": self._few["grad_context"]} if "terms" in function.__name__ else {}
+            if function is reference.recurrent_attention_terms:
+                given["grad_context"] = self._few["grad_context"]
             for name in given.keys() & {"grad_context", "grad_rho"}:
                 given[name] = given[name].astype(np.float64) * self._counts
             self._known[key] = function(**given)

@@ -18,17 +18,13 @@ from dragon_iree.conformance._trial import Trial
 from dragon_iree.runtime._selection import matching, reasons_against
 
 
-def start(module: runtime.Module, run: Run, seed: int = 0) -> Trial:
+def _verdicts(module: runtime.Module, run: Run) -> Verdicts:
     """Refuses a module that is not the one that the run is about."""
     manifest, sizes = module.manifest, CASES[run.case].sizes
     found = module.selection.kernels, manifest.dtype, (manifest.heads, manifest.embd, manifest.latent)
     if found != (run.kernels, run.dtype, sizes):
         raise DragonError(f"{run.bundle}: holds another module than its name says; build the cases again")
-    return Trial(module, sizes, run.dtype, manifest.targets[0].chunk, seed)
-
-
-def _verdicts(module: runtime.Module, run: Run) -> Verdicts:
-    trial = start(module, run)
+    trial = Trial(module, sizes, run.dtype, manifest.targets[0].chunk)
     CASES[run.case].run(trial)
     return trial.verdicts
 

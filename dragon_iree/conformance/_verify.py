@@ -82,7 +82,7 @@ def _run(
             progress(f"{row.target} on {row.device}: {entry.name}")
             yield from _functions.check(opened, probe, entry, row)
             continue
-        if entry.op.removesuffix("_backward") not in ("relu_lowrank", "recurrent_attention"):
+        if entry.op not in bundle.OPS:
             yield replace(row, case=entry.name, detail=f"this release has no reference for {entry.op}")
             continue
         stream = next(tensor for tensor in entry.inputs if tensor.name in ("x", "value"))
