@@ -87,19 +87,32 @@ def wide(dtype: Any) -> Any:
     return jnp.promote_types(dtype, jnp.float32)
 
 
+def _einsum(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    """At any lower precision XLA would round f32 operands to TF32."""
+    return jnp.einsum(
+        equation, left, right, precision=jax.lax.Precision.HIGHEST, preferred_element_type=wide(left.dtype)
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _einsum_on_xla(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    """XLA's CPU back end fuses a matmul with its neighbours where a reduction follows, and that fused code
+    reads out of bounds if an operand is a broadcast, such as a state of zeros. It fuses nothing across a
+    conditional. For some shapes it also has no matmul of 16-bit operands with f32 sums.
+    """
+    direct, sums = functools.partial(_einsum, equation), wide(left.dtype)
+
+    def unfused(left: jax.Array, right: jax.Array) -> jax.Array:
+        opaque = jax.lax.optimization_barrier(jnp.bool_(True))
+        return jax.lax.cond(opaque, direct, direct, left.astype(sums), right.astype(sums))
+
+    return jax.lax.platform_dependent(left, right, cpu=unfused, default=direct)
+
+
 @primitive
 def contract(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
-    """An einsum with wide sums. At any lower precision XLA would round f32 operands to TF32."""
-    sums = wide(left.dtype)
-    direct = functools.partial(
-        jnp.einsum, equation, precision=jax.lax.Precision.HIGHEST, preferred_element_type=sums
-    )
-    if left.dtype == sums:
-        return direct(left, right)
-    # For some shapes XLA's CPU back end has no product of 16-bit operands with wide sums.
-    return jax.lax.platform_dependent(
-        left, right, cpu=lambda left, right: direct(left.astype(sums), right.astype(sums)), default=direct
-    )
+    """An einsum with wide sums."""
+    return (_einsum if lowering.value and lowering.value.kernels else _einsum_on_xla)(equation, left, right)
 
 
 def each_head(stream: jax.Array, heads: int) -> jax.Array:
