@@ -7,4 +7,5 @@
 from dragon_iree._errors import DragonError
 from dragon_iree._pattern import BlockPattern
 
+__version__ = "0.1.0"
 __all__ = ["BlockPattern", "DragonError"]

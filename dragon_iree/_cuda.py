@@ -2,11 +2,21 @@
 
 import ctypes
 import functools
+import os
 import sys
 from typing import NamedTuple
 
+from dragon_iree._errors import FORKED
+
 LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
+# IREE opens the driver by this name, which is a link that many containers lack.
+LINK = LIBRARY.removesuffix(".1")
+CAPABILITY_MAJOR, CAPABILITY_MINOR, NOT_INITIALIZED = 75, 76, 3
+# The CUDA that a driver must be for: to read the PTX that IREE writes, and Triton's for each target.
+IREE_DRIVER = (11, 6)
+TRITON_DRIVER = {"cuda-sm90": (12, 8), "cuda-sm80": (12, 0)}
+# The process that started the driver, if one of ours has.
+_owners: list[int] = []
 
 
 class Card(NamedTuple):
@@ -14,6 +24,20 @@ class Card(NamedTuple):
     capability: tuple[int, int]
     # The newest CUDA that the driver supports.
     driver: tuple[int, int]
+
+    @property
+    def target(self) -> str:
+        """The one with the fastest kernels that it runs."""
+        is_hopper = self.capability == (9, 0) and self.driver >= TRITON_DRIVER["cuda-sm90"]
+        return "cuda-sm90" if is_hopper else "cuda-sm80"
+
+    @property
+    def runs_triton(self) -> bool:
+        return self.driver >= TRITON_DRIVER[self.target]
+
+
+def owner() -> int | None:
+    return _owners[0] if _owners else None
 
 
 @functools.cache
@@ -39,16 +63,33 @@ def cards() -> tuple[Card, ...]:
 
     if driver.cuInit(0) != 0:
         return ()
+    _owners.append(os.getpid())
     return tuple(card(ask("cuDeviceGet", index)) for index in range(ask("cuDeviceGetCount")))
 
 
 def absence() -> str:
     """Why there are no cards, and the remedy."""
+    if sys.platform == "darwin":
+        return "macOS has no CUDA, so use the CPU"
     try:
         status = ctypes.CDLL(LIBRARY).cuInit(0)
     except OSError:
         return f"{LIBRARY} is missing, so install NVIDIA's driver"
+    if status == NOT_INITIALIZED:
+        return FORKED
     return f"NVIDIA's driver shows no card (status {status}), so check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
+
+def missing_link() -> str | None:
+    """If IREE will not find the driver, why, and the remedy."""
+    try:
+        ctypes.CDLL(LINK)
+    except OSError:
+        return (
+            f"IREE opens the driver as {LINK}, and this machine has only {LIBRARY}; "
+            f"link to it as {LINK} in a folder on LD_LIBRARY_PATH (`ldconfig -p` shows where it is)"
+        )
+    return None
 
 
 @functools.cache

@@ -1,7 +1,12 @@
 """Rope's frequencies, in turns for a token. The kernels take them in fixed point."""
 
+import logging
 import math
 from typing import Any
+
+import numpy as np
+
+from dragon_iree._dtypes import DTYPES
 
 
 def usual_freqs(latents: Any) -> Any:
@@ -14,3 +19,18 @@ def fixed_point(freqs: Any) -> tuple[Any, Any]:
     turns = freqs - (freqs + 0.5) // 1
     units = turns * 2.0**32 // 1
     return units, turns - units * 2.0**-32
+
+
+def unrounded(freqs: np.ndarray, *, is_narrow: bool) -> np.ndarray:
+    """A checkpoint's frequencies, or the usual ones where it has those in 16 bits, even if stored in more."""
+    log, flat = logging.getLogger("dragon_iree"), freqs.reshape(-1).astype(np.float64)
+    usual = usual_freqs(np.arange(flat.size))
+    for name in ("bf16", "f16"):
+        # They were computed in f32 first, which can tip a rounding either way.
+        low, high = ((usual * (1 + error)).astype(DTYPES[name]).astype(np.float64) for error in (-1e-6, 1e-6))
+        if flat.size and ((flat == low) | (flat == high)).all():
+            log.warning("attn.freqs: holds the usual frequencies rounded to %s; taking the exact ones", name)
+            return usual.reshape(freqs.shape)
+    if is_narrow:
+        log.warning("attn.freqs: is stored in 16 bits, which can change the text; save it in f32")
+    return freqs

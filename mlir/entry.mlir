@@ -1,6 +1,7 @@
 {#- The calling convention: inputs, then storage for each result, then scratch.
     IREE checks ranks, dtypes, fixed dimensions and storage sizes. It erases JAX's own checks of B and T,
-    so they are made again here with cf.assert, which it keeps. -#}
+    so they are made again here with cf.assert, which it keeps.
+    Across a loop or a branch IREE overlaps live arrays in the scratch, so a function with one allocates. -#}
 {% from "macros.mlir" import measure -%}
 func.func public @{{ name }}(
     {%- for tensor, type in inputs.items() %}
@@ -9,7 +10,7 @@ func.func public @{{ name }}(
     {%- for result in results %}
     %storage.{{ result }}: !hal.buffer {iree.abi.output = {{ loop.index0 }} : index},
     {%- endfor %}
-    %scratch: !hal.buffer {iree.abi.transients}) -> ({{ results.values() | join(", ") }}) {
+    %scratch: !hal.buffer{{ " {iree.abi.transients}" if uses_scratch }}) -> ({{ results.values() | join(", ") }}) {
   {%- for tensor, type in inputs.items() %}{{ measure("in." ~ tensor, type) }}{% endfor %}
   %zero = arith.constant 0 : index
   %most_rows = arith.constant {{ most_rows }} : index

@@ -1,11 +1,16 @@
 """A user's own JAX functions, compiled with our kernels in them."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from dragon_iree import DragonError, compiler, ops, runtime
+from dragon_iree.bundle._examples import Example
+from dragon_iree.compiler.jax_primitives import table
+from dragon_iree.compiler.jax_primitives.equation import Equation
 from dragon_iree.conformance._verify import verify
 from tests.test_without_python import check_all
 
@@ -26,12 +31,12 @@ def loss(weights, x, rho):
 
 def plain(weights, x, rho, ids):
     """What IREE cannot lower by itself with symbolic sizes. Its rho is read after the result is made."""
-    table = jnp.asarray(weights["up"][0])
+    matrix = jnp.asarray(weights["up"][0])
     return {
-        "product": x @ table,
+        "product": x @ matrix,
         "last": x[:, 0, -1],
         "strided": x[..., 1::2],
-        "rows": table.at[ids].get(mode="clip"),
+        "rows": matrix.at[ids].get(mode="clip"),
         "picked": jnp.take_along_axis(x[:, 0], ids[..., None] % 6, axis=2),
         "rho": rho[:, ::-1] + rho.sum(2, keepdims=True),
         "count": ids + 1,
@@ -56,7 +61,7 @@ def test_a_gpu_kernel_whose_inputs_are_all_constants(tmp_path, needs_vulkan):
     needs_vulkan()
     attend = compiler.Function(lambda x: ops.recurrent_attention(x, x)[0], {"x": "f32[B,1,T,4]"})
     compiler.build_functions(tmp_path, {"attend": attend}, target="vulkan-portable")
-    assert verify(tmp_path).summary == "2 passed, 0 failed, 0 not run"
+    assert verify(tmp_path).summary == "3 passed, 0 failed, 0 not run"
 
 
 def test_functions_and_gradients_compile_with_our_kernels_and_match_jax(built):
@@ -64,7 +69,7 @@ def test_functions_and_gradients_compile_with_our_kernels_and_match_jax(built):
     assert set(target.dispatches["gradients"]) >= {"project", "scan", "correlate"}
     assert (target.aliases["layer"], target.aliases["plain"]) == (["rho"], [])
     assert module.manifest.metadata == {"by": "a test"}
-    assert verify(built.path).summary == "6 passed, 0 failed, 0 not run"
+    assert verify(built.path).summary == "9 passed, 0 failed, 0 not run"
     check_all(built.path, "cpu")
 
     x, rho = (
@@ -159,3 +164,58 @@ def test_what_cannot_be_compiled_is_refused(tmp_path, function, declared, option
             **{"target": "cpu"} | options,
         )
     assert not list(tmp_path.iterdir())
+
+
+def vectors_of(built, name):
+    files = [
+        file for file in built.manifest.checks if re.fullmatch(rf"checks/{name}-\d.safetensors", file.name)
+    ]
+    return [Example.from_bytes(built.content(file)) for file in files]
+
+
+@pytest.fixture(scope="module")
+def probing(tmp_path_factory):
+    rows, ids = np.float32(RANDOM.standard_normal((300, 7))), {"ids": "i32[B,T]"}
+    functions = {
+        "mean": compiler.Function(lambda x: (x**2).mean(), {"x": "f32[B,4,T,256]"}),
+        "taken": compiler.Function(lambda ids: jnp.take(rows, ids, 0), ids),
+        "marked": compiler.Function(
+            lambda ids: jnp.zeros((3, 4)).at[ids % 3, ids].set(1.0, mode="drop"), ids
+        ),
+        "rounds": compiler.Function(
+            lambda n: jax.lax.fori_loop(0, n, lambda _, x: x + 1, np.float32(0)), {"n": "i32[]"}
+        ),
+        "cosine": compiler.Function(lambda x: jnp.cos(x * 1e6), {"x": "f32[T]"}),
+        "dropout": compiler.Function(
+            lambda x: x * jax.random.bernoulli(jax.random.key(0), 0.5, x.shape), {"x": "f32[B,T]"}
+        ),
+    }
+    return compiler.build_functions(tmp_path_factory.mktemp("probing"), functions, target="cpu")
+
+
+def test_test_vectors_have_integers_over_their_real_range_and_a_large_size(probing):
+    assert verify(probing.path).summary == "16 passed, 0 failed, 0 not run"
+    taken, marked, rounds = (
+        next(iter(vectors_of(probing, name)[0].patterns.values())) for name in ("taken", "marked", "rounds")
+    )
+    # Past its table, `take` gives NaN.
+    assert (taken.min(), taken.max(), len(set(taken)) > 290) == (0, 299, True)
+    assert marked.min() < -(2**29) < 2**29 < marked.max()
+    assert {-1, 0, 1, 2, 3, 4} <= set(marked)
+    assert rounds.max() == 15
+    large = vectors_of(probing, "mean")[-1]
+    assert 2**23 < large.batch * 4 * large.time * 256 <= 2**24
+
+
+@pytest.mark.parametrize(
+    ("primitive", "function", "declared"),
+    [
+        ("reduce_sum", lambda x: (x**2).mean(), "f32[B,4,T,256]"),
+        ("cos", lambda x: jnp.cos(x * 1e6), "f32[T]"),
+        ("convert_element_type", lambda x: (x.astype(float) * 9).astype(int), "i32[T]"),
+    ],
+)
+def test_verify_catches_irees_own_lowering(tmp_path, monkeypatch, primitive, function, declared):
+    monkeypatch.setitem(table.RULES, primitive, Equation.unchanged)
+    compiler.build_functions(tmp_path, {"f": compiler.Function(function, {"x": declared})}, target="cpu")
+    assert not verify(tmp_path).passed

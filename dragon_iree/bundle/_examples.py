@@ -4,7 +4,7 @@ An input is a short pattern that repeats, and a result is a sample of its elemen
 neither: they go from its forward entry point to its backward one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import safetensors.numpy
@@ -15,11 +15,17 @@ from dragon_iree.bundle._manifest import Entry
 # A prime, so that no two rows of an input are the same.
 PATTERN = 4099
 SAMPLES = 4096
+PREFIXES = "input/", "result/", "alternative/"
 
 
 def sample(array: np.ndarray) -> np.ndarray:
     count = min(array.size, SAMPLES)
     return array.reshape(-1)[np.arange(count) * (1 if count == array.size else 2**31 - 1) % array.size]
+
+
+def distance(found: np.ndarray, expected: np.ndarray) -> float:
+    """Between two samples, relative to the second."""
+    return float(np.linalg.norm(found.astype(np.float64) - expected) / (np.linalg.norm(expected) or 1))
 
 
 def file_name(entry: Entry, number: int) -> str:
@@ -33,6 +39,8 @@ class Example:
     tolerance: float
     patterns: dict[str, np.ndarray]
     samples: dict[str, np.ndarray]
+    # Where float64 and JAX's own dtypes give different results, either is right. These are float64's.
+    alternatives: dict[str, np.ndarray] = field(default_factory=dict)
 
     def inputs(self, entry: Entry) -> dict[str, np.ndarray]:
         return {
@@ -48,18 +56,16 @@ class Example:
             "sizes": np.array([self.batch, self.time], np.int64),
             "tolerance": np.array([self.tolerance]),
         }
-        for prefix, each in (("input", self.patterns), ("result", self.samples)):
-            arrays |= {
-                f"{prefix}/{name}": np.ascontiguousarray(array, np.float64) for name, array in each.items()
-            }
+        for prefix, each in zip(PREFIXES, (self.patterns, self.samples, self.alternatives), strict=True):
+            arrays |= {prefix + name: np.ascontiguousarray(array, np.float64) for name, array in each.items()}
         return safetensors.numpy.save(arrays)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Example":
         arrays = safetensors.numpy.load(content)
-        patterns, samples = (
+        parts = (
             {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-            for prefix in ("input/", "result/")
+            for prefix in PREFIXES
         )
         batch, time = arrays["sizes"].tolist()
-        return cls(batch, time, arrays["tolerance"].item(), patterns, samples)
+        return cls(batch, time, arrays["tolerance"].item(), *parts)

@@ -8,7 +8,7 @@ import msgspec
 
 from dragon_iree._errors import DragonError
 from dragon_iree._paths import as_path
-from dragon_iree.bundle import _consistency
+from dragon_iree.bundle import _consistency, _model
 from dragon_iree.bundle._manifest import File, Manifest, NewerFormat
 
 MANIFEST = "manifest.json"
@@ -50,6 +50,8 @@ def read(path: str | os.PathLike[str]) -> Bundle:
     try:
         manifest = Manifest.from_json(source.read_text(encoding="utf-8"))
         _consistency.check(manifest)
+        if manifest.metadata.get("model") == "bdh" and "vocabulary" in manifest.metadata:
+            manifest = _model.checked(manifest)
     except OSError as error:
         raise DragonError(
             f"{source}: {error.strerror}; name a folder that `dragon-iree build` wrote"

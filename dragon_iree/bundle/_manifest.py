@@ -1,4 +1,4 @@
-"""What `manifest.json` holds. docs/bundles.md describes each field."""
+"""What `manifest.json` holds. docs/format.md describes each field."""
 
 import hashlib
 import json
@@ -119,6 +119,8 @@ class Manifest:
     weights: File | None = None
     # Whatever their builder wants their caller to know.
     metadata: dict[str, Any] = field(default_factory=dict)
+    # The longest axis that a function's `merge_heads` sums over. It may be none of H, D and N.
+    longest_merge: int = 0
 
     @property
     def has_functions(self) -> bool:

@@ -22,6 +22,7 @@ class Request:
     dtype: str
     # The names that pick entry points. None is both ops, both ways.
     entries: tuple[str, ...] | None
+    longest_merge: int = 0
 
 
 def assemble(
@@ -48,5 +49,6 @@ def assemble(
         checks=tuple(file for name, file in listed.items() if name.startswith(f"{_checks.FOLDER}/")),
         weights=listed.get(_checks.WEIGHTS),
         metadata=notes or {},
+        longest_merge=request.longest_merge,
     )
     return bundle.write(output, manifest, files)

@@ -1,5 +1,6 @@
 """The ranges of buffers that an entry point's dispatches bind, after IREE's stream phase."""
 
+import functools
 from typing import Any
 
 from iree.compiler import ir
@@ -27,6 +28,21 @@ def most_buffers(root: Any) -> int:
     )
 
 
+def _sources(value: ir.Value, function: Any) -> list[ir.Value]:
+    """The value, or where it is a block's argument, each op's result that can arrive there."""
+    arriving: dict[ir.Value, list[ir.Value]] = {}
+    for block in function.regions[0].blocks:
+        end = block.operations[len(block.operations) - 1]
+        passed = iter(list(end.operands)[end.name == "cf.cond_br" :])
+        for successor in end.successors:
+            for argument in successor.arguments:
+                arriving.setdefault(argument, []).append(next(passed))
+    found = [value]
+    for each in found:
+        found += [source for source in dict.fromkeys(arriving.get(each, ())) if source not in found]
+    return [each for each in found if each not in arriving]
+
+
 def add_size_function(function: Any, entry: Entry, module: ir.Module) -> None:
     """Adds `<name>_binding_size(B, T)`, which repeats the arithmetic for each length and takes the most."""
     index, copies = ir.IndexType.get(), {}
@@ -36,6 +52,9 @@ def add_size_function(function: Any, entry: Entry, module: ir.Module) -> None:
     *_, end = block.operations
 
     def copy(value: ir.Value) -> ir.Value:
+        if isinstance(value.owner, ir.Block) and value not in copies:
+            copies[value] = constant(0)  # For where a loop leads back to it.
+            copies[value] = functools.reduce(arith.maxui, map(copy, _sources(value, function)))
         if value not in copies:
             op = value.owner.operation
             if op.name == "hal.buffer_view.dim":
@@ -58,6 +77,10 @@ def add_size_function(function: Any, entry: Entry, module: ir.Module) -> None:
             end.operands[0] = arith.maxui(end.operands[0], copy(dispatch.operands[place]))
 
 
+def _in_words(size: ir.Value) -> ir.Value:
+    return create("util.align", [ir.IndexType.get()], size, constant(4)).result
+
+
 def bind_whole_words(function: Any) -> None:
     """GPU kernels read 32-bit words, and Vulkan drops the last one if it is bound only in part."""
     for dispatch, place in _lengths(function):
@@ -65,9 +88,10 @@ def bind_whole_words(function: Any) -> None:
         while execute.name != "stream.cmd.execute":
             execute = execute.parent
         with ir.InsertionPoint(execute):
-            dispatch.operands[place] = create(
-                "util.align", [ir.IndexType.get()], dispatch.operands[place], constant(4)
-            ).result
+            dispatch.operands[place] = _in_words(dispatch.operands[place])
+    for allocation in walk(function.operation, "stream.resource.alloca"):
+        with ir.InsertionPoint(allocation):
+            allocation.operands[0] = _in_words(allocation.operands[0])
 
 
 def load_whole_words(module: ir.Module) -> None:

@@ -93,6 +93,19 @@ def _compare_storage(function: Any, entry: Entry) -> None:
             compare.operands[1] = create("hal.buffer_view.buffer", [storage.type], view).result
 
 
+def _keep_allocations(function: Any) -> None:
+    """A function with a loop allocates, and IREE frees some arrays that the loop still carries, or that are
+    the caller's. Without its orders to free, each goes when nothing refers to it.
+    """
+    for free in walk(function.operation, "stream.resource.dealloca"):
+        with ir.InsertionPoint(free):
+            awaited = (
+                list(free.operands)[2:] or create("stream.timepoint.immediate", [free.result.type]).results
+            )
+        free.result.replace_all_uses_with(awaited[0])
+        free.erase()
+
+
 def complete(
     stream: bytes, entries: Sequence[Entry], *, whole_words: bool, binding_limit: int | None
 ) -> tuple[bytes, dict[str, str], int]:
@@ -123,6 +136,7 @@ def complete(
                 module.body.append(sizing := ir.Operation.parse(render("size", name=name)))
             scratch[entry.name] = formula(sizing)
             _compare_storage(function, entry)
+            _keep_allocations(function)
             if whole_words:
                 bind_whole_words(function)
             add_size_function(function, entry, module)

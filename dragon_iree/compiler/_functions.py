@@ -12,8 +12,8 @@ import numpy as np
 
 from dragon_iree import bundle
 from dragon_iree._errors import DragonError
-from dragon_iree.compiler import _cache, _checks, _targets
-from dragon_iree.compiler._assembly import assemble
+from dragon_iree.compiler import _cache, _checks
+from dragon_iree.compiler._assembly import Request, assemble
 from dragon_iree.compiler._build import Names, checked_request, choose
 
 
@@ -25,7 +25,8 @@ class Function:
         function: takes the weights, if there are any, and then the inputs in order. It returns a pytree of
             arrays, which are named by their paths; a single one is "result".
         inputs: each input's name and type, such as {"x": "f32[B,1,T,256]"}. B and T are free at run time.
-        example: for any input, values that its test vector repeats. By default they are normal, or 0 and 1.
+        example: for any input, values that its test vector repeats. By default floats are normal, and
+            integers span the widest range that leaves the results finite.
         tolerance: the relative error that `verify` allows. By default 1e-4 in f32, 1e-2 in f16, 5e-2 in bf16.
     """
 
@@ -88,18 +89,21 @@ def build_functions(
         raise DragonError(
             f"functions: they call the ops in {' and '.join(sorted(spy.dtypes))}; use one dtype"
         )
-    heads, embd, latent = map(max, zip(*spy.sizes, strict=True))
-    request = checked_request(heads, embd, latent, next(iter(spy.dtypes), "f32"), None)
+    dtype = next(iter(spy.dtypes), "f32")
+    for sizes in {*spy.sizes, *spy.merges}:
+        checked_request(*sizes, dtype, None)
+    heads, embd, latent = map(max, zip((1, 1, 1), *(spy.sizes or spy.merges), strict=True))
+    # B * H * T has a limit, which must hold for every op.
+    heads = max([heads, *(sizes[0] for sizes in spy.merges)])
+    request = Request(heads, embd, latent, dtype, None, max((sizes[2] for sizes in spy.merges), default=0))
     tensors = [
         each
         for program in programs
         for each in (*held.tensors, *program.entry.inputs, *program.entry.results)
     ]
     narrow = sorted({request.dtype, *(each.dtype for each in tensors)} & {"f16", "bf16"})
-    if narrow and target is None:
-        # Only tracing for Vulkan would tell whether its 16 bits are all within our kernels.
-        target = [name for name in _targets.runnable() if name != "vulkan"]
-    chosen = choose(target, request.dtype, kernels)
+    # Only tracing for Vulkan would tell whether its 16 bits are all within our kernels.
+    chosen = choose(target, request.dtype, kernels, but=("vulkan",) * bool(narrow))
 
     files, chunks = _parts.listed(programs), []
     for number, (spec, name) in enumerate(chosen, 1):
@@ -107,13 +111,22 @@ def build_functions(
         kernel_set = _kernels.named(name, spec, request.dtype, request.embd)
         spliced = _module.splice(programs, kernel_set, request.heads)
         if spec.device == "vulkan" and spliced.narrow:
+            element, origin = min(spliced.narrow.items())
             raise DragonError(
-                f"{spec.name}: IREE has no {min(spliced.narrow)} code for what lies between our ops; use f32"
+                f"{spec.name}: cannot compile {origin or 'the function'}: IREE has no {element} code "
+                "for what lies between our ops; use 32 bits"
             )
         stages = Path(f"{place}.ir", spec.name) if keep_ir else None
         make = functools.partial(_parts.finished, spliced, programs, spec, kernel_set, stages)
         key = spliced.mlir, kernel_set.objects, spec.name, spec.flags, spec.needs, name
-        files |= _cache.cached(key, make) if cache and not keep_ir else make()
+        try:
+            files |= _cache.cached(key, make) if cache and not keep_ir else make()
+        except _module.ToolFailure as failure:
+            if origin := _module.culprit(programs, kernel_set, spec, request.heads):
+                raise DragonError(
+                    f"cannot compile {origin}: write it another way, or with fixed sizes ({failure})"
+                ) from None
+            raise
         chunks.append(kernel_set.lowering.chunk)
     if held.arrays:
         files[_checks.WEIGHTS] = held.file()
@@ -123,6 +136,6 @@ def build_functions(
         usual = max(_function_checks.TOLERANCE[dtype] for dtype in ("f32", *narrow))
         for program, each in zip(programs, functions.values(), strict=True):
             files |= _function_checks.files(
-                program, held.by_argument, each.example, each.tolerance or usual, max(chunks)
+                program, held.by_argument, each.example, each.tolerance or usual, max(chunks), thorough=True
             )
     return assemble(output, request, files, notes)

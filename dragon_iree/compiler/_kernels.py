@@ -2,17 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any
 
-import jax
-
-from dragon_iree._dtypes import F32
-from dragon_iree.compiler._export import Calls
+from dragon_iree.compiler._calls import Calls
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler._tiled import Renderer
 from dragon_iree.kernels.arrays import next_power_of_two
 from dragon_iree.kernels.cuda.tiling import Tiling
-from dragon_iree.kernels.tiled import primitives as tiled_primitives
 from dragon_iree.kernels.tiled import tiling as tiled_tiling
 from dragon_iree.kernels.tiled.layers import Layers
 from dragon_iree.ops._primitive import Lowering
@@ -35,28 +32,6 @@ class KernelSet:
     whole_words: bool = False
 
 
-class _Structured:
-    """The two definitions that IREE cannot lower as they are. Their templates say why."""
-
-    def __init__(self, calls: Calls, tiled: tiled_primitives.Primitives) -> None:
-        self._calls, self.carry = calls, tiled.carry
-
-    def contract(self, equation: str, left: Any, right: Any) -> Any:
-        operands, _, kept = equation.partition("->")
-        letters = dict(zip(("left", "right"), operands.split(","), strict=True))
-        sizes = dict(zip(letters["left"] + letters["right"], left.shape + right.shape, strict=True))
-        loops = [*kept, *(letter for letter in sizes if letter not in kept)]
-        return self._calls.call(
-            "contract",
-            {"left": left, "right": right},
-            {},
-            {"y": jax.ShapeDtypeStruct(tuple(sizes[letter] for letter in kept), F32)},
-            axes={operand: list(map(loops.index, used)) for operand, used in letters.items()},
-            kept=len(kept),
-            summed=len(loops) - len(kept),
-        )["y"]
-
-
 def plain_chunk(embd: int) -> int:
     """With a chunk of about D tokens, the scores cost as much as the states."""
     return min(max(next_power_of_two(embd), 32), 256)
@@ -64,7 +39,8 @@ def plain_chunk(embd: int) -> int:
 
 def codegen(embd: int, tiling: tiled_tiling.Tiling) -> KernelSet:
     tiled = in_mlir("codegen", tiling)
-    lowering = Lowering(plain_chunk(embd), _Structured(tiled.calls, tiled.lowering.kernels))
+    # The one kernel of ours is for a loop whose length is free.
+    lowering = Lowering(plain_chunk(embd), SimpleNamespace(carry=tiled.lowering.kernels.carry))
     return replace(tiled, lowering=lowering, in_place=False)
 
 
@@ -105,4 +81,6 @@ def named(name: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
     if choice.written_in == "triton":
         return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype))
     tiling = tiled_tiling.Tiling.load(choice.tiles)
-    return codegen(embd, tiling) if choice.written_in == "iree" else in_mlir(name, tiling)
+    kernels = codegen(embd, tiling) if choice.written_in == "iree" else in_mlir(name, tiling)
+    kernels.calls.fuses_reductions = target.device not in ("vulkan", "metal")
+    return kernels

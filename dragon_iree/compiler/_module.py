@@ -1,6 +1,8 @@
 """From entry points to the bytes of one target's .vmfb."""
 
+import errno
 import functools
+import os
 import shlex
 import tempfile
 from collections.abc import Sequence
@@ -11,7 +13,8 @@ from iree.compiler import tools
 from iree.compiler.tools import binaries
 
 from dragon_iree._errors import DragonError
-from dragon_iree.compiler import _convention, _results, _scratch_order, _spirv
+from dragon_iree._paths import writing_temporary_files
+from dragon_iree.compiler import _convention, _empty_grids, _results, _scratch_order, _spirv
 from dragon_iree.compiler._export import stablehlo
 from dragon_iree.compiler._ir import as_text
 from dragon_iree.compiler._kernels import KernelSet
@@ -22,8 +25,10 @@ from dragon_iree.compiler._targets import TargetSpec
 TO_FLOW = ("--iree-input-type=stablehlo", "--iree-execution-model=async-external", "--compile-to=flow")
 # IREE would run a kernel whose inputs are all constants here, on the CPU. This runs it at loading.
 NOT_HERE = ("--iree-opt-const-eval=false",)
+SEARCH = "--iree-hal-executable-object-search-path"
 FROM_STREAM = ("--compile-from=stream",)
 TO_SHADERS = (*FROM_STREAM, "--compile-to=executable-targets")
+TO_HAL, FROM_HAL = (*FROM_STREAM, "--compile-to=hal"), ("--compile-from=hal",)
 FROM_SHADERS = ("--compile-from=executable-targets",)
 
 
@@ -33,15 +38,15 @@ class Spliced(NamedTuple):
     exported: dict[str, str]
     dispatches: dict[str, list[str]]
     aliases: dict[str, list[str]]
-    # The narrow types that IREE's own code would meet.
-    narrow: set[str]
+    # The narrow types that IREE's own code would meet, each with its origin.
+    narrow: dict[str, str]
 
 
-def splice(programs: Sequence[Program], kernels: KernelSet, heads: int) -> Spliced:
-    splicer, exported, dispatches = Splicer(kernels.calls.made), {}, {}
+def splice(programs: Sequence[Program], kernels: KernelSet, heads: int, *, located: bool = False) -> Spliced:
+    splicer, exported, dispatches = Splicer(kernels.calls, located=located), {}, {}
     for program in programs:
         name = program.entry.name
-        exported[name] = stablehlo(program, kernels.lowering)
+        exported[name] = stablehlo(program, kernels.lowering, kernels.calls)
         calls = splicer.add(program, exported[name], heads)
         dispatches[name] = [call.values["kernel"] for call in calls if "kernel" in call.values]
     return Spliced(splicer.module(kernels.executables), exported, dispatches, splicer.aliases, splicer.narrow)
@@ -53,34 +58,42 @@ def _save(folder: Path, files: dict[str, str | bytes]) -> None:
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+class ToolFailure(DragonError):
+    """IREE's compiler has failed."""
+
+
 def _failure(
     target: TargetSpec, command: Sequence[str], files: dict[str, str | bytes], log: str
 ) -> DragonError:
     """Keeps what the tool was given, with a script that repeats its run."""
+    if (full := os.strerror(errno.ENOSPC)) in log:
+        raise OSError(errno.ENOSPC, full)
     kept = Path(tempfile.mkdtemp(prefix="dragon-iree-failure-"))
     script = f'cd "$(dirname "$0")"\n{shlex.join([*command, "input.mlir", "-o", "output"])}\n'
     _save(kept, files | {"errors.txt": log, "repeat.sh": script})
     cause = next((line for line in log.splitlines() if "error:" in line), " ".join(log.split()))
-    return DragonError(
+    return ToolFailure(
         f"{target.name}: {command[0]} failed: {cause.rpartition('error:')[2].strip()[:160]}; "
         f"{kept / 'repeat.sh'} repeats it"
     )
 
 
+def _invoke(source: str | bytes, flags: Sequence[str], kernels: KernelSet, target: TargetSpec) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="dragon-iree-") as folder:
+        _save(Path(folder), dict(kernels.objects))
+        return tools.compile_str(
+            source, input_type="none", extra_args=[*target.flags, *flags, f"{SEARCH}={folder}"]
+        )
+
+
 def _compile(
     source: str | bytes, phases: Sequence[str], kernels: KernelSet, target: TargetSpec, more: Sequence[str]
 ) -> bytes:
-    objects: dict[str, str | bytes] = dict(kernels.objects)
-    flags, search = [*target.flags, *phases], "--iree-hal-executable-object-search-path"
-    with tempfile.TemporaryDirectory(prefix="dragon-iree-") as folder:
-        _save(Path(folder), objects)
-        try:
-            return tools.compile_str(
-                source, input_type="none", extra_args=[*flags, f"{search}={folder}", *more]
-            )
-        except tools.CompilerToolError as error:
-            command = ["iree-compile", *flags, f"{search}=."]
-            raise _failure(target, command, objects | {"input.mlir": source}, str(error)) from None
+    try:
+        return _invoke(source, [*phases, *more], kernels, target)
+    except tools.CompilerToolError as error:
+        command = ["iree-compile", *target.flags, *phases, f"{SEARCH}=."]
+        raise _failure(target, command, {**kernels.objects, "input.mlir": source}, str(error)) from None
 
 
 def _to_stream(source: bytes, target: TargetSpec) -> bytes:
@@ -97,11 +110,22 @@ def _to_stream(source: bytes, target: TargetSpec) -> bytes:
     return run(_scratch_order.settle(run(source, _scratch_order.BEFORE)), _scratch_order.AFTER)
 
 
+def culprit(programs: Sequence[Program], kernels: KernelSet, target: TargetSpec, heads: int) -> str:
+    """After a failure, the primitive that IREE blames, if it blames one."""
+    located = splice(programs, kernels, heads, located=True).mlir
+    try:
+        with writing_temporary_files():
+            _invoke(located, (*TO_FLOW[:2], *NOT_HERE), kernels, target)
+    except tools.CompilerToolError as error:
+        return kernels.calls.origin(str(error))
+    return ""
+
+
 def compile_module(
     spliced: Spliced, programs: Sequence[Program], kernels: KernelSet, target: TargetSpec, stages: Path | None
 ) -> tuple[bytes, dict[str, str], int]:
     """The module, with the rest of what `_convention.complete` returns. `stages` is a folder for the IR."""
-    try:
+    with writing_temporary_files():
         dump = []
         if stages:
             exported = {f"exported/{name}.mlir": text for name, text in spliced.exported.items()}
@@ -112,16 +136,13 @@ def compile_module(
         whole, scratch, buffers = _convention.complete(
             _to_stream(_results.write_in_storage(flow, programs), target),
             [program.entry for program in programs],
-            whole_words=kernels.whole_words and bool(kernels.executables),
+            whole_words=kernels.whole_words,
             binding_limit=target.binding_limit,
         )
         if stages:
             _save(stages, {"phases/dragon_iree.7.stream.mlir": as_text(whole)})
         if target.mends_spirv:
             return run(_spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers
+        if target.device in ("cuda", "hip") and kernels.calls.may_be_empty:
+            return run(_empty_grids.skip(run(whole, TO_HAL)), FROM_HAL), scratch, buffers
         return run(whole, FROM_STREAM), scratch, buffers
-    except OSError as error:
-        raise DragonError(
-            f"{target.name}: cannot write the compiler's files in {error.filename or tempfile.gettempdir()}: "
-            f"{error.strerror}; make room there"
-        ) from None

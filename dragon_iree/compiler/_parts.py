@@ -47,8 +47,10 @@ def finished(
     stages: Path | None,
 ) -> Files:
     vmfb, scratch, buffers = compile_module(spliced, programs, kernels, spec, stages)
-    # IREE's own shaders, between our kernels, may bind more buffers than ours do.
-    needs = spec.needs | ({"buffers": max(buffers, spec.needs["buffers"])} if "buffers" in spec.needs else {})
+    needs = spec.needs | (spec.kernels[kernels.name].needs if kernels.name in spec.kernels else {})
+    if "buffers" in needs:
+        # IREE's own shaders, between our kernels, may bind more buffers than ours do.
+        needs["buffers"] = max(buffers, needs["buffers"])
     file = bundle.File.holding(f"{spec.name}.vmfb", vmfb)
     target = bundle.Target(
         name=spec.name,

@@ -9,9 +9,11 @@ from iree.compiler import ir
 
 from dragon_iree.compiler._ir import create, walk
 
-# IREE's stream phase up to where it lists the arrays, and from where it lays them out.
+# IREE's stream phase up to where it lists the arrays, and from where it lays them out. Loops become branches
+# first: in an scf.while that phase loses the offset of an array that the loop starts from.
 BEFORE = (
-    "iree-util-verify-initialization-order, iree-stream-tensor-transformation-pipeline, "
+    "util.func(convert-scf-to-cf), iree-util-verify-initialization-order, "
+    "iree-stream-tensor-transformation-pipeline, "
     "iree-stream-async-transformation-pipeline, iree-stream-schedule-allocation, strip-debuginfo"
 )
 AFTER = (

@@ -4,16 +4,48 @@ from typing import Any
 
 from iree.compiler import ir
 
+from dragon_iree._errors import DragonError
 from dragon_iree.compiler._ir import walk
 
 # With only these, an invocation can tell itself from another by its local id alone.
 PLAIN_BUILT_INS = {"LocalInvocationId", "WorkgroupId", "NumWorkgroups"}
+WRONG = "IREE would write a wrong shader for this function; build it for another target"
+# The attribute in which each op says how it accesses memory.
+ACCESSES = {
+    **dict.fromkeys(("spirv.Load", "spirv.Store"), "memory_access"),
+    **dict.fromkeys(
+        ("spirv.KHR.CooperativeMatrixLoad", "spirv.KHR.CooperativeMatrixStore"), "memory_operand"
+    ),
+}
 
 
 def _declare_version(shader: Any) -> None:
     """IREE writes shaders by the rules of SPIR-V 1.4 but labels most of them 1.0, which is invalid."""
     version, _, rest = str(shader.attributes["vce_triple"]).partition(",")
     shader.attributes["vce_triple"] = ir.Attribute.parse(f"{max(version, '#spirv.vce<v1.4')},{rest}")
+
+
+def _declare_memory_model(shader: Any) -> None:
+    """Cooperative matrices need Vulkan's memory model, and IREE declares GLSL's.
+
+    In Vulkan's, a barrier orders only the accesses that are marked as shared between invocations, and only if
+    it makes them available and visible. SPIR-V 1.6 also promises full subgroups, which the tiles count on.
+    """
+    capabilities = str(shader.attributes["vce_triple"]).partition("[")[2]
+    shader.attributes["vce_triple"] = ir.Attribute.parse(
+        f"#spirv.vce<v1.6, [VulkanMemoryModel, {capabilities}"
+    )
+    shader.attributes["memory_model"] = ir.Attribute.parse("#spirv.memory_model<Vulkan>")
+    for op in walk(shader, None):
+        if op.name in ACCESSES and "Workgroup" in str(op.operands[0].type):
+            op.attributes[ACCESSES[op.name]] = ir.Attribute.parse("#spirv.memory_access<NonPrivatePointer>")
+        elif op.name == "spirv.ControlBarrier":
+            op.attributes["memory_semantics"] = ir.Attribute.parse(
+                "#spirv.memory_semantics<AcquireRelease|WorkgroupMemory|MakeAvailable|MakeVisible>"
+            )
+        elif op.name.startswith("spirv.Atomic"):
+            # The scope of the whole device is a feature of its own, and one queue runs a dispatch.
+            op.attributes["memory_scope"] = ir.Attribute.parse("#spirv.scope<QueueFamily>")
 
 
 def _mark_sums_in_memory(shader: Any) -> None:
@@ -60,12 +92,40 @@ def _drop_twin_invocations(shader: Any) -> None:
             mode.attributes["values"] = ir.ArrayAttr.get(sizes)
 
 
+def _refuse_merged_branches(shader: Any) -> None:
+    """IREE makes one block of two that differ only in a value, and then writes out one value for both."""
+    for branch in walk(shader, "spirv.BranchConditional"):
+        _, *passed = branch.operands
+        half = len(passed) // 2
+        if branch.successors[0] == branch.successors[1] and passed[:half] != passed[half:]:
+            raise DragonError(WRONG)
+
+
+def _refuse_missing_barriers(shader: Any) -> None:
+    shares = any(
+        "Workgroup>" in str(each.attributes["type"]) for each in walk(shader, "spirv.GlobalVariable")
+    )
+    modes = [
+        each
+        for each in walk(shader, "spirv.ExecutionMode")
+        if "LocalSize" in str(each.attributes["execution_mode"])
+    ]
+    is_alone = all(size.value == 1 for mode in modes for size in mode.attributes["values"])
+    if shares and not is_alone and not walk(shader, "spirv.ControlBarrier"):
+        raise DragonError(WRONG)
+
+
 def mend(translated: bytes) -> bytes:
     """`translated` is the module after IREE's executable-targets phase."""
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(translated)
         for shader in walk(module.operation, "spirv.module"):
-            _declare_version(shader)
-            _mark_sums_in_memory(shader)
+            _refuse_merged_branches(shader)
+            if "CooperativeMatrixKHR" in str(shader.attributes["vce_triple"]):
+                _declare_memory_model(shader)
+            else:
+                _declare_version(shader)
+                _mark_sums_in_memory(shader)
             _drop_twin_invocations(shader)
+            _refuse_missing_barriers(shader)
         return module.operation.get_asm(binary=True)

@@ -8,16 +8,17 @@ from iree.compiler.dialects import func
 
 from dragon_iree._errors import DragonError
 from dragon_iree.bundle import FUNCTION, MOST_ROWS, Entry, Tensor
-from dragon_iree.compiler._export import CALL_TARGET, Call
-from dragon_iree.compiler._host_sizes import HostSizes
-from dragon_iree.compiler._ir import run_passes, walk
+from dragon_iree.compiler._calls import CALL_TARGET, Call, Calls, origin_mark
+from dragon_iree.compiler._host_sizes import HostSizes, require_32_bits
+from dragon_iree.compiler._ir import cast, run_passes, signless, walk
 from dragon_iree.compiler._program import Program
-from dragon_iree.compiler._stand_ins import STAND_INS, type_of
+from dragon_iree.compiler._stand_ins import STAND_INS, tensor_type, type_of
 from dragon_iree.compiler._templates import TensorType, render
 
 # A launch with a size of this name learns whether the storage of its `final` is its input.
 IN_PLACE = "in_place"
-NARROW = {"f16", "bf16", "i8"}
+NARROW = {"f16", "bf16", "i8", "ui8", "i16", "ui16"}
+CONTROL_FLOW = {"stablehlo.while", "stablehlo.case", "stablehlo.if"}
 MOVES_NOTHING = {"func.return", "shape_assertion", "stablehlo.get_dimension_size", "stablehlo.reshape"}
 
 
@@ -54,20 +55,25 @@ def _add_flag(function: Any) -> ir.Value:
 
 def portable(stablehlos: dict[str, str]) -> str:
     """One module of plain StableHLO, with a public function for each entry point."""
-    with ir.Context():
+    with ir.Context() as context:
+        context.allow_unregistered_dialects = True
         parsed = [_parse(stablehlo, name) for name, stablehlo in stablehlos.items()]
         return render("module", functions=[main.get_asm(use_local_scope=True) for _, main in parsed])
 
 
 class Splicer:
-    def __init__(self, calls: list[Call]) -> None:
-        self._calls = calls
+    """With `located`, the module says which primitive each op came of."""
+
+    def __init__(self, calls: Calls, *, located: bool = False) -> None:
+        self._fuses = calls.fuses_reductions
+        self._calls, self._origin, self._located = calls.made, calls.origin, located
         self._functions: list[str] = []
         # The name of each template function that exists, by its text under no name.
         self._names: dict[str, str] = {}
         self._weights: dict[str, TensorType] = {}
         self.aliases: dict[str, list[str]] = {}
-        self.narrow: set[str] = set()
+        # Each type under 32 bits that IREE's own code would meet, and where it first does.
+        self.narrow: dict[str, str] = {}
 
     def module(self, executables: Sequence[str]) -> str:
         return render("module", functions=[*executables, *self._functions], weights=self._weights)
@@ -79,18 +85,22 @@ class Splicer:
         self._weights |= weights
         with ir.Context(), ir.Location.unknown():
             module, main = _parse(stablehlo, body)
-            host = HostSizes()
+            exported, host = walk(main.operation, None)[:-1], HostSizes(main)
             states = self._may_alias(entry, main) if entry.op == FUNCTION else {}
             if entry.op == FUNCTION:
                 self.aliases[entry.name] = list(states)
             flagged = [name for name, index in states.items() if IN_PLACE in self._calls[index].sizes]
             flags = {states[name]: _add_flag(main) for name in flagged}
-            for op in [op.operation for op in main.entry_block.operations]:
+            for op in exported:
                 name = (
                     op.attributes["call_target_name"].value if op.name == "stablehlo.custom_call" else op.name
                 )
-                if name != CALL_TARGET and name not in MOVES_NOTHING:
-                    self.narrow |= {type_of(each).element for each in (*op.operands, *op.results)} & NARROW
+                if self._located:
+                    op.location = ir.Location.file(origin_mark(str(op.location)), 1, 1)
+                if self._is_irees(op, name):
+                    for element in {type_of(each).element for each in (*op.operands, *op.results)} & NARROW:
+                        if not self.narrow.get(element):
+                            self.narrow[element] = self._origin(str(op.location))
                 if name in STAND_INS and (stand_in := STAND_INS[name](op, host)):
                     self._replace(op, *stand_in)
                 elif name == CALL_TARGET:
@@ -98,14 +108,19 @@ class Splicer:
                 elif name == "shape_assertion":
                     op.erase()  # The entry template has checks of its own.
             for op in walk(main.operation, "stablehlo.custom_call"):
-                name = op.attributes["call_target_name"].value
-                what = "one of our ops within scan, while or cond" if name == CALL_TARGET else f"XLA's {name}"
                 raise DragonError(
-                    f"{entry.name}: uses {what}, which IREE cannot compile; write it another way"
+                    f"{entry.name}: cannot compile {self._origin(str(op.location))}: it needs XLA's "
+                    f"{op.attributes['call_target_name'].value}; write it with other operations"
                 )
             main.attributes["sym_visibility"] = ir.StringAttr.get("private")
             _drop_unused(main)
-            self._functions.append(main.get_asm(assume_verified=True, use_local_scope=True))
+            for op in walk(main.operation, "func.call"):
+                if op.attributes["callee"].value.startswith("primitives_size"):
+                    require_32_bits(op.operands[0])
+            branches = any(op.name in CONTROL_FLOW for op in walk(main.operation, None))
+            self._functions.append(
+                main.get_asm(assume_verified=True, use_local_scope=True, enable_debug_info=self._located)
+            )
             del module
         uses = {
             letter: [
@@ -123,6 +138,7 @@ class Splicer:
                 body=body,
                 weights=weights,
                 flagged=flagged,
+                uses_scratch=not branches,
                 inputs=_declared(entry.inputs),
                 results=_declared(entry.results),
                 letters={letter: found for letter, found in uses.items() if found},
@@ -131,6 +147,14 @@ class Splicer:
             )
         )
         return made
+
+    def _is_irees(self, op: Any, name: str) -> bool:
+        """Whether IREE generates code for the op, where our kernels have their own."""
+        return (
+            "kernel" not in self._calls[_index(op)].values
+            if name == CALL_TARGET
+            else name not in MOVES_NOTHING
+        )
 
     def _may_alias(self, entry: Entry, main: Any) -> dict[str, int]:
         """Each result that is an attention's final state, from an input that nothing else reads: its call."""
@@ -172,11 +196,14 @@ class Splicer:
         return call
 
     def _replace(self, op: Any, call: Call, sizes: list[ir.Value]) -> None:
-        tensors = list(op.operands)[: len(call.tensors)]
+        with ir.InsertionPoint(op):
+            tensors = [cast(each, signless(each.type)) for each in list(op.operands)[: len(call.tensors)]]
+        types = [signless(result.type) for result in op.results]
         values = {
             "tensors": dict(zip(call.tensors, map(type_of, tensors), strict=True)),
             "sizes": call.sizes,
-            "results": dict(zip(call.results, map(type_of, op.results), strict=True)),
+            "fuses": self._fuses,
+            "results": dict(zip(call.results, map(tensor_type, types), strict=True)),
             **call.values,
         }
         key = render(call.template, name="", **values)
@@ -184,16 +211,14 @@ class Splicer:
             self._names[key] = f"{call.template.replace('/', '_')}.{len(self._names)}"
             self._functions.append(render(call.template, name=self._names[key], **values))
         with ir.InsertionPoint(op):
-            replacement = func.CallOp(
-                [result.type for result in op.results], self._names[key], tensors + sizes
-            )
-        for old, new in zip(op.results, replacement.results, strict=True):
-            old.replace_all_uses_with(new)
+            replacement = func.CallOp(types, self._names[key], tensors + sizes, loc=op.location)
+            for old, new in zip(op.results, replacement.results, strict=True):
+                old.replace_all_uses_with(cast(new, old.type))
         op.erase()
 
 
 def _drop_unused(function: Any) -> None:
     """Erases ops whose results nothing uses, such as the size arithmetic that moved to the host."""
-    for op in reversed(list(function.entry_block.operations)):
+    for op in reversed(walk(function.operation, None)):
         if len(op.results) and not any(list(result.uses) for result in op.results):
             op.erase()

@@ -1,17 +1,17 @@
 """The templates that stand in for StableHLO ops which IREE cannot lower with symbolic sizes."""
 
+import functools
 from typing import Any
 
 from iree.compiler import ir
-from iree.compiler.dialects import arith, tensor
+from iree.compiler.dialects import arith
 from jax.extend.mlir import ir as jax_ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from dragon_iree._errors import DragonError
-from dragon_iree.compiler._export import Call
+from dragon_iree.compiler._calls import Call
 from dragon_iree.compiler._host_sizes import HostSizes
-from dragon_iree.compiler._ir import constant
+from dragon_iree.compiler._ir import dim
 from dragon_iree.compiler._templates import TensorType
 
 # A template, then its sizes and the dynamic dimensions of its result.
@@ -19,20 +19,17 @@ StandIn = tuple[Call, list[ir.Value]]
 
 
 def type_of(value: ir.Value) -> TensorType:
-    ranked = ir.RankedTensorType(value.type)
+    return tensor_type(value.type)
+
+
+def tensor_type(kind: ir.Type) -> TensorType:
+    ranked = ir.RankedTensorType(kind)
     shape = tuple(None if ranked.is_dynamic_dim(axis) else size for axis, size in enumerate(ranked.shape))
     return TensorType(shape, str(ranked.element_type))
 
 
 def _dynamic(op: Any, sizes: list[ir.Value]) -> list[ir.Value]:
     return [sizes[axis] for axis in type_of(op.result).dynamic]
-
-
-def _pad(op: Any, host: HostSizes) -> StandIn:
-    low, high, interior = map(host.of, list(op.operands)[2:])
-    if any(size.owner.name != "arith.constant" or size.owner.value.value for size in low + interior):
-        raise DragonError("with a symbolic size, only padding at the high end can be compiled")
-    return Call("dynamic/pad", ("x", "fill"), (), ("y",)), _dynamic(op, host.grown(op, high))
 
 
 def _reshape(op: Any, host: HostSizes) -> StandIn:
@@ -64,6 +61,19 @@ def _slice(op: Any, host: HostSizes) -> StandIn:
     return Call("dynamic/slice", ("x",), names, ("y",)), [*starts, *steps, *sizes]
 
 
+def _concatenate(op: Any, host: HostSizes) -> StandIn | None:
+    if not (free := type_of(op.result).dynamic):
+        return None
+    along, names = op.attributes["dimension"].value, tuple(f"x{part}" for part in range(len(op.operands)))
+    with ir.InsertionPoint(op):
+        sizes = [
+            functools.reduce(arith.addi, (dim(x, axis) for x in parts))
+            for axis in free
+            for parts in [op.operands if axis == along else op.operands[:1]]
+        ]
+    return Call("dynamic/concatenate", names, (), ("y",), {"axis": along}), sizes
+
+
 def _numbers(attribute: ir.Attribute, kind: Any) -> Any:
     """IREE has no Python classes for StableHLO's attributes, and JAX does."""
     return kind(jax_ir.Attribute.parse(str(attribute), mlir.make_ir_context()))
@@ -84,14 +94,14 @@ def _gather(op: Any, host: HostSizes) -> StandIn:
     widths = host.of(op.operands[2]) if len(op.operands) > 2 else []
     sizes = {result: widths[axis] for axis, result in sliced.items() if widths}
     with ir.InsertionPoint(op):
-        sizes |= {result: tensor.dim(op.operands[1], constant(axis)) for axis, result in enumerate(lookup)}
+        sizes |= {result: dim(op.operands[1], axis) for axis, result in enumerate(lookup)}
     values = {"axes": [(starts.get(axis), along.get(axis)) for axis in range(x.rank)], "lookup": lookup}
-    return Call("dynamic/gather", ("x", "indices"), (), ("y",), values), [sizes[axis] for axis in y.dynamic]
+    return Call("primitives/gather", ("x", "indices"), (), ("y",), values), [
+        sizes[axis] for axis in y.dynamic
+    ]
 
 
-def _product(op: Any, host: HostSizes) -> StandIn | None:
-    if "f" not in type_of(op.operands[0]).element:
-        return None
+def _product(op: Any, host: HostSizes) -> StandIn:
     numbers = _numbers(op.attributes["dot_dimension_numbers"], stablehlo.DotDimensionNumbers)
     sides = {
         "left": (op.operands[0], numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions),
@@ -107,20 +117,18 @@ def _product(op: Any, host: HostSizes) -> StandIn | None:
             sources[loops[axis]] = operand, axis
         axes[side] = [loops[axis] for axis in sorted(loops)]
     with ir.InsertionPoint(op):
-        sizes = [
-            tensor.dim(sources[loop][0], constant(sources[loop][1])) for loop in type_of(op.result).dynamic
-        ]
+        sizes = [dim(*sources[loop]) for loop in type_of(op.result).dynamic]
     return Call(
         "contract", tuple(sides), (), ("y",), {"axes": axes, "kept": kept, "summed": len(summed)}
     ), sizes
 
 
 STAND_INS = {
-    "stablehlo.dynamic_pad": _pad,
     "stablehlo.dynamic_reshape": _reshape,
     "stablehlo.dynamic_iota": _iota,
     "stablehlo.dynamic_broadcast_in_dim": _broadcast,
     "stablehlo.real_dynamic_slice": _slice,
+    "stablehlo.concatenate": _concatenate,
     "stablehlo.gather": _gather,
     "stablehlo.dynamic_gather": _gather,
     "stablehlo.dot_general": _product,

@@ -1,8 +1,9 @@
 """The targets that a bundle can be built for. A new one is a row here, and its tiles."""
 
 import logging
+import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dragon_iree import _cpu, _cuda, _vulkan
@@ -11,7 +12,11 @@ from dragon_iree._errors import DragonError
 from dragon_iree.compiler._requirements import TRITON, has_triton
 from dragon_iree.compiler._templates import render
 
-NEEDS_TRITON = f"Triton {TRITON}; install 'dragon-iree[cuda]'"
+NEEDS_TRITON = f"Triton {TRITON}; " + (
+    "install 'dragon-iree[cuda]'" if sys.platform == "linux" else "it exists only for Linux, so build there"
+)
+# By system, the devices that IREE's compiler has no back end for.
+UNBUILDABLE = {"darwin": ("cuda", "hip")}
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Choice:
     # The name of its table of tiles.
     tiles: str
     dtypes: tuple[str, ...] = tuple(DTYPES)
+    # What it needs of a device, in place of what the target does.
+    needs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -77,7 +84,13 @@ def _cpu_targets() -> list[TargetSpec]:
     return sorted(targets, key=lambda target: -len(target.needs["features"]))
 
 
-def _cuda_target(name: str, kernels: dict[str, Choice], **needs: Any) -> TargetSpec:
+def _cuda_target(name: str, **needs: Any) -> TargetSpec:
+    triton = {"driver": list(_cuda.TRITON_DRIVER[name])}
+    kernels = {
+        "tensor-core": Choice("triton", name.removeprefix("cuda-"), needs=triton),
+        "tiled": Choice("mlir", "cuda"),
+        "codegen": Choice("iree", "cuda", ("f32",)),
+    }
     flags = (
         "--iree-hal-target-device=cuda",
         # IREE knows no sm_90. The embedded PTX names its own architecture.
@@ -85,7 +98,7 @@ def _cuda_target(name: str, kernels: dict[str, Choice], **needs: Any) -> TargetS
         # TMA descriptors need 128-byte alignment, and they live in scratch.
         "--iree-stream-resource-min-offset-alignment=256",
     )
-    return TargetSpec(name, "cuda", kernels, flags, needs)
+    return TargetSpec(name, "cuda", kernels, flags, needs | {"driver": list(_cuda.IREE_DRIVER)})
 
 
 def _spirv_flags(api: str, code: str, needs: dict[str, Any]) -> tuple[str, ...]:
@@ -113,19 +126,12 @@ def _metal_target() -> TargetSpec:
     return TargetSpec("metal", "metal", kernels, flags, needs, binding_limit=2**28, only_compiled=True)
 
 
-_ANY_CUDA = {"tiled": Choice("mlir", "cuda"), "codegen": Choice("iree", "cuda", ("f32",))}
 # In the order that the runtime prefers them. Hopper's own instructions exist on no later card.
 TARGETS = {
     target.name: target
     for target in (
-        _cuda_target(
-            "cuda-sm90", {"tensor-core": Choice("triton", "sm90"), **_ANY_CUDA},
-            capability=[9, 0], exact=True, driver=[12, 8],
-        ),
-        _cuda_target(
-            "cuda-sm80", {"tensor-core": Choice("triton", "sm80"), **_ANY_CUDA},
-            capability=[8, 0], exact=False, driver=[12, 0],
-        ),
+        _cuda_target("cuda-sm90", capability=[9, 0], exact=True),
+        _cuda_target("cuda-sm80", capability=[8, 0], exact=False),
         _vulkan_target(
             "vulkan-cooperative", {"tensor-core": Choice("mlir", "cooperative", ("f16",))},
             invocations=256, shared_bytes=48 * 1024, buffers=16, cooperative={"side": 16, "subgroup": 32},
@@ -153,8 +159,8 @@ GROUPS = {
 
 def runnable() -> list[str]:
     """Targets for the devices that this machine has. A software Vulkan device does not count."""
-    capabilities = {card.capability for card in _cuda.cards() if card.capability >= (8, 0)}
-    cuda = ["cuda-sm90" if capability == (9, 0) else "cuda-sm80" for capability in capabilities]
+    cards = [card for card in _cuda.cards() if card.capability >= (8, 0) and card.driver >= _cuda.IREE_DRIVER]
+    cuda = sorted({card.target for card in cards})
     has_vulkan = any(adapter.kind != "software" for adapter in _vulkan.adapters())
     return [*cuda, *(["vulkan"] if has_vulkan else []), "cpu"]
 
@@ -166,6 +172,10 @@ def named(names: Iterable[str]) -> list[TargetSpec]:
         got = ", ".join(sorted(map(repr, picked - {*GROUPS, *TARGETS}))) or "none"
         raise DragonError(f"target: got {got}, needs some of {', '.join([*GROUPS, *TARGETS])}")
     members = {member for name in picked for member in GROUPS.get(name, [name])}
+    if absent := sorted(
+        name for name in members if TARGETS[name].device in UNBUILDABLE.get(sys.platform, ())
+    ):
+        raise DragonError(f"target: IREE's compiler for macOS cannot build {absent[0]}; build it on Linux")
     return [target for target in TARGETS.values() if target.name in members]
 
 
@@ -183,15 +193,19 @@ def select(names: Iterable[str], dtype: str = "f32", kernels: str = "auto") -> l
     return list(filter(fits, targets))
 
 
-def kernels_for(target: TargetSpec, dtype: str, asked: str) -> str:
-    """`asked` is "auto" or a choice that the target has in this dtype."""
+def _triton_lacks(target: TargetSpec, for_here: bool) -> str | None:
+    if for_here and not all(card.runs_triton for card in _cuda.cards()):
+        return "a driver for CUDA {}.{}; update it".format(*_cuda.TRITON_DRIVER[target.name])
+    return None if has_triton() else NEEDS_TRITON
+
+
+def kernels_for(target: TargetSpec, dtype: str, asked: str, *, for_here: bool = False) -> str:
+    """`asked` is "auto" or a choice that the target has in this dtype. `for_here` also heeds the driver."""
     for name in (each for each in target.offers(dtype) if asked in ("auto", each)):
-        if target.kernels[name].written_in != "triton" or has_triton():
+        if target.kernels[name].written_in != "triton" or not (lack := _triton_lacks(target, for_here)):
             return name
         if asked == "auto":
             logging.getLogger("dragon_iree").warning(
-                "%s: using the slower tiled kernels, as %s ones need %s", target.name, name, NEEDS_TRITON
+                "%s: using the slower tiled kernels, as %s ones need %s", target.name, name, lack
             )
-    raise DragonError(
-        f"{target.name}: its {asked} kernels need {NEEDS_TRITON}, or build with --kernels tiled"
-    )
+    raise DragonError(f"{target.name}: its {asked} kernels need {lack}, or build with --kernels tiled")

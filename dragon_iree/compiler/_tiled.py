@@ -6,7 +6,7 @@ import numpy as np
 from iree.compiler import ir
 
 from dragon_iree._dtypes import ELEMENT_NAMES
-from dragon_iree.compiler._export import Calls
+from dragon_iree.compiler._calls import Calls
 from dragon_iree.compiler._ir import run_passes
 from dragon_iree.compiler._templates import render
 from dragon_iree.kernels.tiled.launch import Launch

@@ -18,6 +18,8 @@ from dragon_iree.ops._primitive import XLA_CHUNK, Lowering, lowering
 
 # It keeps a weight's name apart from every input's.
 WEIGHT = "weights/"
+# H, D and N
+Sizes = tuple[int, int, int]
 TYPE = re.compile(rf"({'|'.join(ELEMENTS)})\[((?:(?:B|T|[1-9]\d*)(?:,|(?=\])))*)\]")
 
 
@@ -96,30 +98,34 @@ class Spy:
 
     def __init__(self) -> None:
         self.dtypes: set[str] = set()
-        self.sizes = [(1, 1, 1)]
+        # Those of merge_heads are apart, as its width may be a vocabulary.
+        self.sizes: list[Sizes] = []
+        self.merges: list[Sizes] = []
         for primitive, sizes in (
             (_projection.project, lambda x, weight, *rest: weight.shape),
             (_projection.spread, lambda x, weight: weight.shape),
-            (_projection.project_back, lambda dz, weight, *rest: weight.shape),
             *(
                 (each, lambda query, value, *rest: (query.shape[1], value.shape[3], query.shape[3]))
                 for each in (_attention.scan, _attention.step, _attention.history)
             ),
         ):
-            setattr(self, primitive.__name__, self._watched(primitive, sizes))
+            setattr(self, primitive.__name__, self._watched(primitive, sizes, self.sizes))
+        self.project_back = self._watched(
+            _projection.project_back, lambda dz, weight, *rest: weight.shape, self.merges
+        )
 
     def merge_token(self, y: Any, weight: Any) -> Any:
         """Its kernels take any dtype, beside ops of any other."""
-        self.sizes.append(weight.mT.shape)
+        self.merges.append(weight.mT.shape)
         with lowering(Lowering(XLA_CHUNK)):
             return _projection.merge(y, weight)
 
-    def _watched(self, primitive: Any, sizes: Callable[..., Any]) -> Callable[..., Any]:
+    def _watched(self, primitive: Any, sizes: Callable[..., Any], found: list[Sizes]) -> Callable[..., Any]:
         def call(*arrays: Any, **options: Any) -> Any:
             self.dtypes.add(NAMES.get(arrays[0].dtype, str(arrays[0].dtype)))
-            self.sizes.append(sizes(*arrays))
-            if not all(isinstance(size, int) for size in self.sizes[-1]):
-                raise DragonError(f"H, D and N: got {self.sizes[-1]} in an op, needs fixed numbers")
+            found.append(sizes(*arrays))
+            if not all(isinstance(size, int) for size in found[-1]):
+                raise DragonError(f"H, D and N: got {found[-1]} in an op, needs fixed numbers")
             return primitive.__wrapped__(*arrays, **options)
 
         return call

@@ -53,11 +53,16 @@ def programs(heads: int, embd: int, latent: int, dtype: str) -> Iterator[Program
     ]
     for suffix, rho, notes in (("_stateless", [], []), ("_keeping", [], kept), ("", [state], [])):
         forward, both = functools.partial(_training.forward, keeps=bool(notes)), saved + notes
-        for way, function, inputs, results in (
-            ("", forward, [x, *weights, seed, *rest, *rho], [x, *both, *rho]),
-            ("_backward", _training.backward, [x, *weights, *both, grad, *rest, *rho], [x, *gradients]),
-        ):
-            entry = Entry(GROUP + way + suffix, FUNCTION, tuple(inputs), tuple(results))
+        inputs = [x, *weights, *both, grad, *rest, *rho]
+        ways = [
+            (suffix, forward, [x, *weights, seed, *rest, *rho], [x, *both, *rho]),
+            (f"_backward{suffix}", _training.backward, inputs, [x, *gradients]),
+        ]
+        if rho:
+            with_rho = functools.partial(_training.backward, needs=("rho",))
+            ways.append(("_backward_rho", with_rho, inputs, [x, *gradients, state]))
+        for name, function, inputs, results in ways:
+            entry = Entry(GROUP + name, FUNCTION, tuple(inputs), tuple(results))
             yield replace(
                 _fused.in_order(entry, function),
                 read_again=tuple(each.name for each in both),

@@ -40,8 +40,8 @@ def _input(tensor: Tensor, shape: tuple[int, ...], request: Request) -> np.ndarr
     return values[np.random.default_rng(zlib.crc32(tensor.name.encode())).integers(len(values), size=shape)]
 
 
-def in_float64(program: Program) -> Callable[[Arrays], Arrays]:
-    """The program's plain JAX definition, on this CPU."""
+def on_xla(program: Program, *, x64: bool) -> Callable[[Arrays], Arrays]:
+    """The program's plain JAX definition on this CPU: in float64, or as `jax.jit` computes it."""
 
     def wanted(arrays: dict[str, jax.Array]) -> dict[str, jax.Array]:
         results = program.function(**arrays)
@@ -51,11 +51,13 @@ def in_float64(program: Program) -> Callable[[Arrays], Arrays]:
     compiled = jax.jit(wanted, compiler_options={"xla_backend_optimization_level": 0})
 
     def run(arrays: Arrays) -> Arrays:
-        wide = {
-            name: each if each.dtype.kind == "i" else each.astype(np.float64) for name, each in arrays.items()
-        }
-        with settled(x64=True), jax.default_device(jax.devices("cpu")[0]):
-            return {name: np.asarray(result) for name, result in compiled(wide).items()}
+        if x64:
+            arrays = {
+                name: each if each.dtype.kind == "i" else each.astype(np.float64)
+                for name, each in arrays.items()
+            }
+        with settled(x64=x64), jax.default_device(jax.devices("cpu")[0]):
+            return {name: np.asarray(result) for name, result in compiled(arrays).items()}
 
     return run
 
@@ -73,4 +75,4 @@ def example(program: Program, request: Request) -> tuple[Arrays, Arrays]:
         x = inputs["x"].astype(np.float64)
         x[..., -1] += 1 - x.sum(-1)
         inputs["x"] = x.astype(inputs["x"].dtype)
-    return inputs, rounded(entry.results, in_float64(program)(inputs))
+    return inputs, rounded(entry.results, on_xla(program, x64=True)(inputs))

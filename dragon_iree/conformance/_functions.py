@@ -24,10 +24,10 @@ def _judge(probe: Probe, entry: Entry, forward: Entry, example: _examples.Exampl
         for name, result in probe(entry, inputs, inplace).items():
             if name not in example.samples:
                 continue
-            whole, expected = np.asarray(result), example.samples[name]
+            whole, right = np.asarray(result), [example.samples[name], example.alternatives.get(name)]
             limit = 0.0 if whole.dtype.kind == "i" else example.tolerance
-            distance = np.linalg.norm(_examples.sample(whole).astype(np.float64) - expected)
-            error = distance / (np.linalg.norm(expected) or 1) if np.isfinite(whole).all() else np.inf
+            errors = [_examples.distance(_examples.sample(whole), each) for each in right if each is not None]
+            error = min(errors) if np.isfinite(whole).all() else np.inf
             verdicts.append((f"{name}, in place" if inplace else name, Verdict(float(error), limit)))
     return verdicts
 

@@ -56,6 +56,7 @@ def _expected(given: Arrays, found: Arrays) -> tuple[Arrays, Arrays]:
         "x": dsum + attention["value"] + first["x"],
         "encoder": first["weight"],
         "encoder_v": (_norm(context).mT @ (day * a)).sum(0),
+        "rho": attention["rho"],
         "decoder": (dmerged.mT @ ay).sum(0),
     }
 
@@ -70,9 +71,11 @@ def check(trial: Trial, suffix: str, time: int, rate: float) -> None:
         return {key: np.asarray(each) for key, each in results.items()}
 
     found, label = call(f"layer{suffix}", given), f"{suffix}, T={time}"
-    passes = found, call(f"layer_backward{suffix}", found | given)
     wanted = _expected(given, found)
-    for way, results, expected in zip(("layer", "layer_backward"), passes, wanted, strict=True):
+    passes = [("layer", found, wanted[0])]
+    for way in ["layer_backward", *["layer_backward_rho"] * (not suffix)]:
+        passes.append((way, call(way + suffix, found | given), wanted[1]))
+    for way, results, expected in passes:
         for name in sorted(results.keys() & expected.keys()):
             axis = int(expected[name].ndim == 4)
             trial.judge(f"{way}{label}: {name}", results[name], expected[name], head_axis=axis)

@@ -60,9 +60,10 @@ def backward(
     rho: Any = None,
     states: Any = None,
     scores: Any = None,
+    needs: tuple[str, ...] = (),
     **rope: Any,
 ) -> Arrays:
-    """The gradients of x and the weights. None flows through a state."""
+    """The gradients of x, the weights, and "rho" if `needs` has it. None comes from the final state."""
     (bias, threshold, mask, decay), narrow = _neutral(x, encoder), add(x, dtype=encoder.dtype)
     dsum = normalize_back(add(x, normalize(merged), dtype=x.dtype), grad)
     dmerged = normalize_back(merged, dsum)
@@ -70,7 +71,7 @@ def backward(
     dz, da = _dropout.spread_back(dmerged, decoder, a, ay, rate)
     second = _projection.gradients(normalize(context), encoder_v, dz, mask, ("x", "weight"))
     dcontext, notes = normalize_back(context, second["x"]), () if states is None else (states, scores)
-    attention = _recurrent.backward(query, narrow, dcontext, rho, decay, None, (), notes)
+    attention = _recurrent.backward(query, narrow, dcontext, rho, decay, None, needs, notes)
     first = _options.rotated_backward(
         narrow, encoder, a, da, attention["query"], mask, ("x", "weight"), **rope
     )
@@ -78,5 +79,6 @@ def backward(
         "x": add(dsum, attention["value"], first["x"], dtype=x.dtype),
         "encoder": first["weight"],
         "encoder_v": second["weight"],
+        "rho": attention.get("rho"),
         "decoder": _projection.correlate(dmerged, ay, mask),
     }

@@ -12,6 +12,7 @@ from triton.compiler import ASTSource
 
 from dragon_iree._dtypes import ELEMENT_NAMES
 from dragon_iree._errors import DragonError
+from dragon_iree._paths import writing_temporary_files
 from dragon_iree.kernels.cuda.launch import Launch
 
 # Shared memory a block may use. sm_80 code also serves sm_86, sm_87 and sm_89, which allow 99 KB.
@@ -51,7 +52,7 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
     }
     try:
         # Where ptxas fails, Triton prints the whole kernel.
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), writing_temporary_files():
             compiled = triton.compile(
                 source, GPUTarget("cuda", int(architecture.removeprefix("sm")), 32), options
             )

@@ -1,0 +1,41 @@
+"""What the manifest of a whole model must hold."""
+
+from dataclasses import replace
+
+from dragon_iree.bundle._manifest import FUNCTION, Manifest, Tensor
+
+
+def _count(manifest: Manifest, name: str, least: int) -> int:
+    count = manifest.metadata.get(name)
+    if type(count) is not int or count < least:
+        raise ValueError(f"its {name} is {count!r}, and needs to be a whole number of at least {least}")
+    return count
+
+
+def checked(manifest: Manifest) -> Manifest:
+    """Raises ValueError where the entry points are not a model's. Older bundles have the vocabulary as D."""
+    layers, vocabulary = _count(manifest, "layers", 1), _count(manifest, "vocabulary", 1)
+    if manifest.metadata.get("context") is not None:
+        _count(manifest, "context", 2)
+    entries = {entry.name: entry for entry in manifest.entries if entry.op == FUNCTION}
+    if entries.keys() != {"prefill", "decode"} or manifest.weights is None:
+        raise ValueError("a model needs its weights, and the functions prefill and decode")
+    given = {tensor.name: tensor.shape for tensor in entries["prefill"].inputs}
+    match given.get("rho.0"):
+        case ("B", int(heads), int(latent), int(embd)) if layers <= len(given):
+            state = [Tensor(f"rho.{layer}", "f32", ("B", heads, latent, embd)) for layer in range(layers)]
+        case _:
+            raise ValueError(f"prefill needs a rho of [B,H,N,D] for each of its {layers} layers")
+    state = [
+        Tensor("position", "i32", ("B",)),
+        *state,
+        *[Tensor("scale", "f32", ("B", heads))] * ("scale" in given),
+    ]
+    for name, time in (("prefill", "T"), ("decode", 1)):
+        inputs = Tensor("tokens", "i32", ("B", time)), *state
+        results = Tensor("logits", "f32", ("B", time, vocabulary)), *state
+        for found, wanted in ((entries[name].inputs, inputs), (entries[name].results, results)):
+            if len(found) != len(wanted) or set(found) != set(wanted):
+                odd = ", ".join(sorted(map(str, set(found) ^ set(wanted)))) or "a tensor twice"
+                raise ValueError(f"{name} differs from a model's in {odd}")
+    return replace(manifest, heads=heads, embd=embd, latent=latent)
