@@ -50,7 +50,7 @@ class Trainee:
         self.model.zero_grad()
         torch.cuda.reset_peak_memory_stats()
         self.step(tokens)
-        counts = [device.hal.allocator.statistics["device_bytes_peak"] for device in Device._open.values()]
+        counts = [device.hal.allocator.statistics["device_bytes_peak"] for device in Device.opened.values()]
         return torch.cuda.max_memory_allocated() + sum(counts)
 
     def gradients(self) -> list[Tensor]:

@@ -2,7 +2,6 @@
 
 import functools
 import multiprocessing
-import tempfile
 from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Annotated
 import typer
 
 from dragon_iree import DragonError
+from dragon_iree._paths import temporary_folder
 from dragon_iree.cli._common import Devices, Json, Junit, progress
 from dragon_iree.cli._verify import conclude
 from dragon_iree.conformance import _plan, _running
@@ -106,6 +106,6 @@ def both(
             raise DragonError(f"conformance: got options before `{half}`; put them after it")
         return
     _running.matching(device)
-    with tempfile.TemporaryDirectory(prefix="dragon-iree-") as folder:
-        build(Path(folder), target, kernels, dtype, cases, pairwise, jobs)
-        run(Path(folder), device, jobs, as_json, junit)
+    with temporary_folder() as folder:
+        build(folder, target, kernels, dtype, cases, pairwise, jobs)
+        run(folder, device, jobs, as_json, junit)

@@ -32,6 +32,8 @@ def generate(
     threads: Threads = None,
 ) -> None:
     """Print the prompt and the text that a model's bundle writes after it."""
+    if sys.stdout is None:
+        raise DragonError("cannot write the output: standard output is closed")
     model = models.load(path, device, threads=threads)
     if prompt is None and (sys.stdin is None or sys.stdin.isatty()):
         raise DragonError("prompt: is missing; pass --prompt, or pipe the text in")

@@ -3,18 +3,32 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from dragon_iree import ops
+
+
+def _rows(table: jax.Array, tokens: jax.Array) -> jax.Array:
+    return table.at[tokens].get(mode="clip", wrap_negative_indices=False)
 
 
 def forward(
     weights: dict[str, Any], tokens: jax.Array, position: jax.Array, *rhos: jax.Array, scale: Any = None
 ) -> dict[str, Any]:
-    """`tokens` is [B,T], and `position` [B] counts the tokens before them."""
-    dtype, time = weights["lm_head"].dtype, tokens.shape[1]
-    embedded = weights["embed"].at[tokens].get(mode="clip", wrap_negative_indices=False)[:, None]
-    x, finals, scale = ops.bdh_layers(embedded, rhos, weights, position, scale, dtype=dtype)
-    logits = ops.merge_heads(x if time == 1 else x.astype(dtype), weights["lm_head"]).astype(x.dtype)
+    """`tokens` is [B,T], and `position` [B] counts the tokens before them.
+
+    The embedding and the head are each an array, or a list of slabs of the vocabulary.
+    """
+    tables, heads = (jax.tree.leaves(weights[name]) for name in ("embed", "lm_head"))
+    dtype, time, span = heads[0].dtype, tokens.shape[1], len(tables[0])
+    embedded = _rows(tables[0], tokens)
+    for number, table in enumerate(tables[1:], 1):
+        embedded = jnp.where(
+            tokens[..., None] < number * span, embedded, _rows(table, tokens - number * span)
+        )
+    x, finals, scale = ops.bdh_layers(embedded[:, None], rhos, weights, position, scale, dtype=dtype)
+    parts = [ops.merge_heads(x if time == 1 else x.astype(dtype), head) for head in heads]
+    logits = jnp.concatenate(parts, 3).astype(x.dtype)
     return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale}
 
 

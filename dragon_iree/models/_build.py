@@ -14,6 +14,8 @@ from dragon_iree.models import _checkpoint
 from dragon_iree.models._weights import pack
 
 MOST_LAYERS = 256
+# The most bytes in one buffer that every Vulkan device binds.
+SLAB_BYTES = 2**27
 
 
 def _layer_count(saved: int | None, given: int | None) -> int:
@@ -25,6 +27,12 @@ def _layer_count(saved: int | None, given: int | None) -> int:
     if layers > MOST_LAYERS:
         raise DragonError(f"layers: got {layers}, and the limit is {MOST_LAYERS}")
     return layers
+
+
+def _slabs(array: np.ndarray, axis: int, embd: int) -> Any:
+    """The array, or where its vocabulary makes it too large for one buffer, a list of its parts."""
+    span, size = max(SLAB_BYTES // (4 * embd) // 128, 1) * 128, array.shape[axis]
+    return array if 4 * array.size <= SLAB_BYTES else np.split(array, range(span, size, span), axis)
 
 
 def build(
@@ -64,7 +72,8 @@ def build(
     (heads, embd, latent), vocabulary = tensors["encoder"].shape, len(tensors["embed.weight"])
     stored = dtype if weights is None else weights
     packed = pack(tensors, weights=stored, rope=rope, decay=decay, threshold=threshold, pattern=pattern)
-    packed |= {"lm_head": tensors["lm_head"][None].astype(DTYPES[dtype]), "embed": tensors["embed.weight"]}
+    packed["embed"] = _slabs(tensors["embed.weight"], 0, embd)
+    packed["lm_head"] = _slabs(tensors["lm_head"][None].astype(DTYPES[dtype]), 2, embd)
 
     state = {"position": "i32[B]"} | {
         f"rho.{layer}": f"f32[B,{heads},{latent},{embd}]" for layer in range(layers)

@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
+from dragon_iree import _checksum, _rope
 from dragon_iree._errors import DragonError
 from dragon_iree._shapes import require, show
 from dragon_iree.models import _torch_file
@@ -42,7 +43,12 @@ def _read(path: Path) -> Any:
             for name, each in safetensors.deserialize(path.read_bytes())
         }  # fmt: skip
         with safetensors.safe_open(path, "numpy") as file:
-            return {**(file.metadata() or {}), "model": tensors}
+            metadata = file.metadata() or {}
+        if _checksum.is_damaged(tensors, metadata):
+            raise ValueError(
+                f"its tensors are not those of its {_checksum.KEY}, so it is damaged or was edited"
+            )
+        return {**metadata, "model": tensors}
     with zipfile.ZipFile(path) as archive:
         if any(name.endswith("/data.pkl") for name in archive.namelist()):
             return _torch_file.read(archive)
@@ -86,6 +92,8 @@ def _tensors(path: Path | str, saved: dict[Any, Any]) -> dict[str, np.ndarray]:
             )
     if missing := [name for name in NEEDED if name not in tensors]:
         raise DragonError(f"{missing[0]}: is missing from {path}; name a checkpoint of the BDH model")
+    if (freqs := tensors.get("attn.freqs")) is not None:
+        tensors["attn.freqs"] = _rope.unrounded(freqs, is_narrow=freqs.itemsize < 4)
     return {name: tensor.astype(np.float32) for name, tensor in tensors.items() if name != "lm_gate"}
 
 

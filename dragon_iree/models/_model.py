@@ -92,8 +92,9 @@ class Model:
                         "pass --window",
                         context,
                     )
-            for start in range(0, len(waiting), stream._piece):
-                logits = stream.feed(waiting[start : start + stream._piece])[-1]
+            piece = stream._piece
+            for start in range(0, len(waiting), piece):
+                logits = stream.feed(waiting[start : start + piece])[-1]
             waiting = [_pick(logits, temperature, top_k, random)]
             latest += waiting
             yield waiting[0]
@@ -125,8 +126,6 @@ def load(path: str | os.PathLike[str], device: str = "auto", **options: Any) -> 
     """Loads a bundle that `build` wrote. The options are those of `runtime.load`."""
     module = runtime.load(path, device, **options)
     about = module.manifest.metadata
-    if about.get("model") != "bdh":
+    if about.get("model") != "bdh" or "vocabulary" not in about:
         raise DragonError(f"{path}: holds no model; build one with --checkpoint")
-    whole_number(f"{path}: its vocabulary", about.get("vocabulary"), least=1)
-    whole_number(f"{path}: its context", about.get("context") or 2, least=2)
     return Model(module)

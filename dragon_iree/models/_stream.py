@@ -2,21 +2,22 @@
 
 import os
 import threading
+import weakref
 from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
-from dragon_iree import DragonError, runtime
+from dragon_iree import DragonError, _checksum, runtime
 from dragon_iree._errors import Unsupported
-from dragon_iree._paths import as_path, replace_file
+from dragon_iree._paths import as_path
 from dragon_iree._shapes import as_array, show
 
 FORMAT = "1"
 # Longer input goes in pieces, so that memory does not grow with it. A CUDA card needs long ones to be busy.
 PIECE, CUDA_PIECE = 512, 4096
 LAST_POSITION = 2**31 - 1
+_streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 
 
 def state_shapes(module: runtime.Module, batch: int) -> dict[str, tuple[int, ...]]:
@@ -60,6 +61,7 @@ class Stream:
         self._decode: Any = None
         self._vocabulary = module.manifest.metadata["vocabulary"]
         self._is_torn = False
+        _streams.add(self)
 
     def _require_whole(self) -> None:
         if self._is_torn:
@@ -84,14 +86,33 @@ class Stream:
             self._require_whole()
             if self._position + rows.shape[1] > LAST_POSITION:
                 raise DragonError(f"tokens: a stream takes at most {LAST_POSITION:,}; start another")
-            step = max(self._piece // self.batch, 1)
-            if 0 < rows.shape[1] <= step:
-                logits = self._advance(rows)
-            else:
-                logits = np.empty((*rows.shape, vocabulary), np.float32)
-                for start in range(0, rows.shape[1], step):
-                    logits[:, start : start + step] = self._advance(rows[:, start : start + step])
+            logits = self._advance(rows) if rows.shape[1] == 1 else self._in_pieces(rows)
         return logits.reshape(*ids.shape, vocabulary)
+
+    def _in_pieces(self, rows: np.ndarray) -> np.ndarray:
+        """A piece that the device refuses is halved, as one with a large vocabulary may have to be."""
+        (batch, time), done = rows.shape, 0
+        try:
+            logits = np.empty((batch, time, self._vocabulary), np.float32)
+        except MemoryError:
+            raise Unsupported(
+                f"tokens: their logits take {4 * rows.size * self._vocabulary:,} bytes, and the host has "
+                "no room for that; feed fewer at a time"
+            ) from None
+        while done < time:
+            piece = rows[:, done : done + max(self._piece // batch, 1)]
+            try:
+                results = self._advance(piece)
+            except Unsupported:
+                if piece.shape[1] == 1 or self._is_torn:
+                    raise
+                self._piece = piece.size // 2
+                continue
+            if piece.shape[1] == time:
+                return results
+            logits[:, done : done + piece.shape[1]] = results
+            done += piece.shape[1]
+        return logits
 
     def _advance(self, tokens: np.ndarray) -> np.ndarray:
         inputs, is_one = {"tokens": tokens}, tokens.shape[1] == 1
@@ -107,14 +128,21 @@ class Stream:
             # That comes before anything is launched.
             self._is_torn = False
             raise
+        logits = np.asarray(results["logits"])
         self._position, self._is_torn = self._position + tokens.shape[1], False
-        return np.asarray(results["logits"])
+        return logits
 
     def fork(self) -> "Stream":
         """A copy that goes on by itself."""
         with self._lock:
             self._require_whole()
             return Stream(self._module, self._rhos, self._position, self._state.get("scale"))
+
+    def __copy__(self) -> "Stream":
+        return self.fork()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Stream":
+        return self.fork()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file, for `Model.restore`. A failure leaves an earlier file whole."""
@@ -123,10 +151,18 @@ class Stream:
             self._require_whole()
             about = {"format": FORMAT, "weights": _identity(self._module), "position": str(self._position)}
             scale = np.asarray(self._state.get("scale", np.float32(1)))[..., None, None]
-            content = safetensors.numpy.save(
-                {name: np.asarray(rho) * scale for name, rho in self._rhos.items()}, about
-            )
-        replace_file(file, content)
+            rhos = {name: np.asarray(rho) * scale for name, rho in self._rhos.items()}
+        _checksum.save(file, rhos, about, about["position"])
+
+
+def _unlock_all() -> None:
+    """In a forked child, no thread is left to release a stream."""
+    for stream in _streams:
+        stream._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_all)
 
 
 def restore(module: runtime.Module, path: str | os.PathLike[str]) -> Stream:
@@ -145,6 +181,10 @@ def restore(module: runtime.Module, path: str | os.PathLike[str]) -> Stream:
     if version != FORMAT:
         raise DragonError(
             f"{file}: has format {version}, and this release reads {FORMAT}; upgrade dragon-iree"
+        )
+    if _checksum.is_damaged(rhos, about, about["position"]):
+        raise DragonError(
+            f"{file}: is damaged, as its contents are not those of its checksum; use another copy"
         )
     shapes = {name: rho.shape for name, rho in rhos.items()}
     if about.get("weights") != _identity(module) or shapes != state_shapes(module, batch):

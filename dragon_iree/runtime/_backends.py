@@ -11,6 +11,7 @@ from typing import Any
 import iree.runtime as rt
 
 from dragon_iree import _cuda, _vulkan
+from dragon_iree._errors import FORKED, DragonError
 from dragon_iree.runtime import _affinity
 
 MOST_THREADS = 63
@@ -57,6 +58,8 @@ def _cpu(index: int, threads: int | None) -> Backend:
 
 
 def _cuda_card(index: int, threads: int | None) -> Backend:
+    if remedy := _cuda.missing_link():
+        raise DragonError(f"device cuda:{index}: {remedy}")
     # CUDA's stream-ordered pool hands its memory back after every call, which is slow.
     rt.flags.parse_flags("--cuda_async_allocations=false")
     hal, follower = _affinity.create(functools.partial(_create, rt.get_driver("cuda"), index))
@@ -64,6 +67,7 @@ def _cuda_card(index: int, threads: int | None) -> Backend:
 
 
 def _vulkan_adapter(index: int, threads: int | None) -> Backend:
+    _vulkan.keep_loaded()
     adapter = _vulkan.adapters()[index]
     software = adapter.kind == "software"
     return Backend(
@@ -72,6 +76,13 @@ def _vulkan_adapter(index: int, threads: int | None) -> Backend:
         binding_bytes=adapter.binding_bytes,
         longest_axis=SOFTWARE_AXIS if software else None,
     )
+
+
+def require_startable(name: str) -> None:
+    """A GPU's driver does not survive a fork."""
+    owners = {"cuda": _cuda.owner(), "vulkan": _vulkan.owner()}
+    if owners.get(name.partition(":")[0]) not in (None, os.getpid()):
+        raise DragonError(f"device {name}: {FORKED}")
 
 
 def start(name: str, threads: int | None) -> Backend:

@@ -104,5 +104,8 @@ class Bound:
             usage.seconds += clock.perf_counter() - began
         return results
 
+    def restart(self) -> None:
+        self._known.clear()
+
     def close(self) -> None:
         del self._known

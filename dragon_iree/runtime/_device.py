@@ -1,9 +1,7 @@
 """One IREE device: its buffers, and copies to, from and within it."""
 
-import atexit
 import ctypes
 import functools
-import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -17,7 +15,6 @@ from dragon_iree.runtime import _backends, _pages
 from dragon_iree.runtime._timeline import FAILURES, Timeline
 
 STAGING_BYTES = 16 << 20
-EXIT_SECONDS = 30
 USAGE = int(rt.BufferUsage.DEFAULT)
 MAPPABLE = USAGE | int(rt.BufferUsage.MAPPING)
 HOST_MEMORY = int(rt.MemoryType.HOST_LOCAL) | int(rt.MemoryType.DEVICE_VISIBLE)
@@ -48,29 +45,39 @@ def _bytes_of(buffer: Any) -> np.ndarray:
 class Device:
     """All work on it is done under `lock`, and has finished when the lock is released."""
 
-    _open: ClassVar["weakref.WeakValueDictionary[Any, Device]"] = weakref.WeakValueDictionary()
-    _opening = threading.Lock()
+    opened: ClassVar["weakref.WeakValueDictionary[Any, Device]"] = weakref.WeakValueDictionary()
+    opening = threading.Lock()
 
     @classmethod
     def open(cls, name: str, threads: int | None = None) -> "Device":
         """Modules on one device share it, so that the results of one can feed another."""
-        with cls._opening:
-            device = cls._open[name, threads] = cls._open.get((name, threads)) or cls(name, threads)
+        with cls.opening:
+            _backends.require_startable(name)
+            device = cls.opened[name, threads] = cls.opened.get((name, threads)) or cls(name, threads)
             return device
 
     def __init__(self, name: str, threads: int | None) -> None:
-        self.name, self.lock = name, threading.RLock()
-        # Whatever holds one of IREE's objects on this device. Each has a `close`.
+        self.name, self._threads = name, threads
+        self.lock: Any = threading.RLock()
+        # Whatever holds one of IREE's objects on this device. Each has a `close`, and some a `restart`.
         self.holders: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.restart()
+
+    def restart(self) -> None:
+        """Starts IREE's device and its threads. In a forked child that is for the second time."""
         try:
-            self.backend = _backends.start(name, threads)
+            self.backend = _backends.start(self.name, self._threads)
         except FAILURES as error:
             raise DragonError(
-                f"device {name}: IREE cannot open it: {first_line(error)}; check its driver, or name another"
+                f"device {self.name}: IREE cannot open it: {first_line(error)}; "
+                "check its driver, or name another"
             ) from error
         self.hal, self.enter = self.backend.hal, self.backend.enter
         self._allocator, self._host_visible = self.hal.allocator, self.backend.host_visible
         self.timeline = self.new_timeline()
+        for holder in list(self.holders):
+            if hasattr(holder, "restart"):
+                holder.restart()
 
     def new_timeline(self) -> Timeline:
         return Timeline(self.hal, polls=self.backend.polls, follower=self.backend.follower)
@@ -153,21 +160,3 @@ class Device:
             piece = target[start : start + STAGING_BYTES]
             self._submit(rt.HalCommandBuffer.copy, buffer, staging, start, 0, piece.size)
             piece[:] = window[: piece.size]
-
-
-class _Exit:
-    """At exit Python ends its daemon threads where they stand, and never frees what they hold.
-
-    Ending one that is inside IREE aborts the process, and NVIDIA's Vulkan driver crashes on a device that is
-    still open. So this waits for each device's call, lets no thread start another, and closes the device.
-    It acts when it is freed, as that is after every exit handler: one of those may still need a device.
-    """
-
-    def __del__(self) -> None:
-        if len(sys._current_frames()) > 1:
-            for device in list(Device._open.values()):
-                if device.lock.acquire(timeout=EXIT_SECONDS):
-                    device.close()
-
-
-atexit.register(id, _Exit())

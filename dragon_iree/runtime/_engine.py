@@ -48,6 +48,7 @@ class Engine:
                 f"and the limit is {MOST_ROWS}; {SPLIT}"
             )
         axes = {"B": batch, "T": time, "D": self.manifest.embd, "N": self.manifest.latent}
+        axes["N"] = max(axes["N"], self.manifest.longest_merge)
         if self.usage[entry.name].kernels == "codegen":
             # It sums the projection's gradients over all tokens in one loop.
             axes["B * T"] = batch * time

@@ -71,19 +71,23 @@ class Executable:
 
     def __init__(self, vmfb: bytes, device: Device, built_by: str, weights: bytes | None) -> None:
         self._device, self._at_once = device, rt.HalFence(0).ref
-        device.enter()
         try:
             # A module that wraps the caller's bytes, rather than copying them, can crash at exit.
-            self._module = rt.VmModule.copy_buffer(_instance(), vmfb)
-            hal = rt.create_hal_module(_instance(), device.hal)
-            modules = [hal, *([_parameters(weights)] if weights else []), self._module]
-            self._context = rt.VmContext(_instance(), modules=modules)
+            self._module, self._weights = rt.VmModule.copy_buffer(_instance(), vmfb), weights
+            self.restart()
         except FAILURES as error:
             raise DragonError(
                 f"device {device.name}: IREE {VERSION} cannot load this module of IREE {built_by}: "
                 f"{first_line(error)}; update the device's driver, or build the bundle again"
             ) from error
         device.holders.add(self)
+
+    def restart(self) -> None:
+        device = self._device
+        device.enter()
+        hal = rt.create_hal_module(_instance(), device.hal)
+        modules = [hal, *([_parameters(self._weights)] if self._weights else []), self._module]
+        self._context = rt.VmContext(_instance(), modules=modules)
         if device.backend.binding_bytes and "set_binding_limit" in self._module.function_names:
             self._call("set_binding_limit", device.backend.binding_bytes)
 

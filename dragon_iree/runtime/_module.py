@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_iree import bundle
-from dragon_iree._errors import DragonError
+from dragon_iree._errors import DragonError, Unsupported
 from dragon_iree._shapes import whole_number
 from dragon_iree.runtime import _by_name
 from dragon_iree.runtime._array import DeviceArray
@@ -103,6 +103,29 @@ class Module(Calls):
         return f"Module({sizes}, {self.manifest.dtype}, {self.selection.target} on {self.selection.device})"
 
 
+def _open_best(
+    manifest: bundle.Manifest, request: str, target: str | None, threads: int | None
+) -> tuple[bundle.Target, Selection, Device]:
+    """Only "auto" goes on from a device that cannot be opened."""
+    (chosen, selection), unopened = select(manifest, request, target), {}
+    while True:
+        try:
+            return (
+                chosen,
+                selection,
+                Device.open(selection.device, threads if chosen.device == "cpu" else None),
+            )
+        except DragonError as error:
+            if request != "auto":
+                raise
+            unopened[selection.device] = str(error)
+            try:
+                chosen, selection = select(manifest, request, target, unopened)
+            except Unsupported:
+                raise error from None
+            logging.getLogger("dragon_iree").warning("%s. Going on to %s", error, selection.device)
+
+
 def load(
     path: str | os.PathLike[str],
     device: str = "auto",
@@ -120,10 +143,9 @@ def load(
         raise DragonError(f"threads: got {threads}, and the limit is {MOST_THREADS}")
     opened = bundle.read(path)
     require_version(opened.manifest.iree_version)
-    chosen, selection = select(opened.manifest, device, target)
+    chosen, selection, hardware = _open_best(opened.manifest, device, target, threads)
     logging.getLogger("dragon_iree").info("%s: %s", opened.path, selection)
     vmfb, weights = opened.content(chosen.file), opened.manifest.weights
-    hardware = Device.open(selection.device, threads if chosen.device == "cpu" else None)
     return Module(
         Engine(opened.manifest, chosen, vmfb, hardware, opened.content(weights) if weights else None),
         selection,

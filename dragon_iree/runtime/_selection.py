@@ -1,6 +1,6 @@
 """Picks a device and a module for it, and records why each of the others was passed over."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from dragon_iree import _cpu, _cuda, _vulkan
@@ -71,6 +71,9 @@ def _cuda_lacks(target: Target, device: str) -> str | None:
         tuple(target.needs["driver"]),
         target.needs["exact"],
     )
+    if target.kernels != "tensor-core":
+        # Older bundles ask as much for these as for Triton's.
+        driver = min(driver, _cuda.IREE_DRIVER)
     if card.capability < capability or (exact and card.capability != capability):
         wanted = _version(capability) + ("" if exact else " or later")
         return f"it needs compute capability {wanted}, and {device} has {_version(card.capability)}"
@@ -87,6 +90,8 @@ def _vulkan_lacks(target: Target, device: str) -> str | None:
     adapter = _adapter(device)
     if adapter.version < (1, 3):
         return f"IREE needs Vulkan 1.3, and {device} has {_version(adapter.version)}"
+    if not adapter.scalar_block_layout:
+        return f"IREE needs Vulkan's scalarBlockLayout, and {device} lacks it"
     for limit, what in VULKAN_LIMITS.items():
         if getattr(adapter, limit) < target.needs[limit]:
             return f"it needs {target.needs[limit]} {what}, and {device} has {getattr(adapter, limit)}"
@@ -94,8 +99,9 @@ def _vulkan_lacks(target: Target, device: str) -> str | None:
         side, subgroup = matrices["side"], matrices["subgroup"]
         if side not in adapter.matrix_sides:
             return f"{device} reports no {side} x {side} f16 cooperative matrices"
-        if adapter.subgroup != subgroup:
-            return f"it needs subgroups of {subgroup}, and {device} has {adapter.subgroup}"
+        if subgroup not in adapter.subgroups:
+            sizes = ", ".join(map(str, adapter.subgroups)) or "no choice"
+            return f"it needs subgroups of {subgroup}, and {device} offers {sizes}"
     return None
 
 
@@ -151,8 +157,13 @@ def reasons_against(target: Target, allowed: Iterable[str], request: str) -> dic
     }
 
 
-def select(manifest: Manifest, request: str, name: str | None = None) -> tuple[Target, Selection]:
-    """The manifest lists the targets of each kind of device fastest first. `name` allows only that one."""
+def select(
+    manifest: Manifest, request: str, name: str | None = None, unopened: Mapping[str, str] | None = None
+) -> tuple[Target, Selection]:
+    """The manifest lists the targets of each kind of device fastest first. `name` allows only that one.
+
+    `unopened` has the devices that could not be opened, each with the reason.
+    """
     targets = [target for target in manifest.targets if name in (None, target.name)]
     if not targets:
         built = ", ".join(target.name for target in manifest.targets)
@@ -163,6 +174,7 @@ def select(manifest: Manifest, request: str, name: str | None = None) -> tuple[T
     fitting = []
     for target in targets:
         lacks = reasons_against(target, allowed, request)
+        lacks |= {device: why for device, why in (unopened or {}).items() if device in lacks}
         fitting += [(device, target) for device, lack in lacks.items() if lack is None]
         reasons[target.name] = "" if None in lacks.values() else "; ".join(map(str, lacks.values()))
     if not fitting:
