@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dragon_iree.torch import _calls
+from dragon_iree.torch._autograd import differentiable, transformable
 from dragon_iree.torch._library import custom_op, fake_gradients, gradients, spread
 
 
@@ -73,7 +74,7 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
 
 def _backward(ctx: Any, grad_context: Tensor | None, grad_rho: Tensor | None) -> Any:
     needs, grads = list(ctx.needs_input_grad[:4]), (grad_context, grad_rho if ctx.final_state else None)
-    return spread(recurrent_attention_backward(*ctx.saved_tensors, *grads, needs), needs, 5)
+    return spread(_gradients(*ctx.saved_tensors, *grads, needs), needs, 5)
 
 
 @recurrent_attention.register_fake
@@ -81,7 +82,13 @@ def _fake(query: Tensor, value: Tensor, rho: Any, decay: Any, final_state: bool)
     return value.new_empty(*query.shape[:3], value.shape[3]), _state(query, value, final_state)
 
 
-recurrent_attention.register_autograd(_backward, setup_context=_save)
+attend, _gradients = (
+    differentiable(recurrent_attention, _save, _backward),
+    transformable(recurrent_attention_backward),
+)
+history = transformable(
+    recurrent_attention_history, lambda ctx, inputs, output: ctx.mark_non_differentiable(output)
+)
 recurrent_attention_backward.register_fake(lambda *inputs: fake_gradients(inputs[-1], *inputs[:4]))
 recurrent_attention_history.register_fake(
     lambda query, value, rho, decay: query.new_empty(*query.shape, value.shape[3], dtype=torch.float32)

@@ -4,14 +4,15 @@ import functools
 import os
 from typing import Any, NamedTuple
 
-import safetensors.numpy
 import torch
 from torch import Tensor, nn
 from torch.utils import checkpoint
 
-from dragon_iree import DragonError, _rope
-from dragon_iree._paths import as_path, replace_file
+from dragon_iree import DragonError, _checksum
+from dragon_iree._paths import as_path
 from dragon_iree._shapes import mismatch, whole_number
+from dragon_iree.torch import _layers
+from dragon_iree.torch._frequencies import Frequencies
 from dragon_iree.torch._functions import (
     dtype_of,
     merge_heads,
@@ -19,7 +20,6 @@ from dragon_iree.torch._functions import (
     relu_lowrank,
     rope_arguments,
 )
-from dragon_iree.torch._layers import SEED_ROW, Layers
 
 
 class State(NamedTuple):
@@ -39,6 +39,12 @@ class State(NamedTuple):
 
 def _norm(x: Tensor) -> Tensor:
     return nn.functional.layer_norm(x, x.shape[-1:])
+
+
+def _is_transformed(*tensors: Tensor) -> bool:
+    return not torch.compiler.is_compiling() and any(
+        torch.func.debug_unwrap(each) is not each for each in tensors
+    )
 
 
 def _policy(context: Any, op: Any, *arguments: Any, **options: Any) -> Any:
@@ -79,9 +85,10 @@ class BDH(nn.Module):
         self.encoder = nn.Parameter(torch.empty(heads, embd, latent))
         self.encoder_v = nn.Parameter(torch.empty(heads, embd, latent))
         self.lm_head = nn.Parameter(torch.empty(embd, vocabulary))
-        self.embed, self.drop, self.attn = nn.Embedding(vocabulary, embd), nn.Dropout(dropout), nn.Module()
-        self.attn.register_buffer(
-            "freqs", _rope.usual_freqs(torch.arange(latent, dtype=torch.float64)).float().reshape(1, 1, 1, -1)
+        self.embed, self.drop, self.attn = (
+            nn.Embedding(vocabulary, embd),
+            nn.Dropout(dropout),
+            Frequencies(latent),
         )
         for parameter in self.parameters():
             nn.init.normal_(parameter, std=0.02)
@@ -93,14 +100,15 @@ class BDH(nn.Module):
         return State(zeros(batch, dtype=torch.int32), rhos)
 
     def _latents(self, x: Tensor, position: Any, rho: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        a, query = relu_lowrank(x, self.encoder, rope=position, freqs=self.attn.freqs)
+        a, query = relu_lowrank(x, self.encoder, rope=position, freqs=self.attn.exact())
         c, rho = recurrent_attention(query, x, rho, final_state=rho is not None)
         return relu_lowrank(_norm(c), self.encoder_v, gate=a), rho
 
     def _op_by_op(self, x: Tensor, position: Any, rhos: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         (heads, embd, latent), finals = self.encoder.shape, []
         for rho in rhos or [None] * self.layers:
-            if torch.is_grad_enabled():
+            # torch.func allows no checkpoints.
+            if torch.is_grad_enabled() and not _is_transformed(x, *self.parameters(), *rhos):
                 ay, rho = checkpoint.checkpoint(
                     self._latents, x, position, rho, use_reentrant=False, context_fn=_CONTEXTS
                 )
@@ -113,14 +121,16 @@ class BDH(nn.Module):
     def _fused(self, x: Tensor, position: Any, rhos: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         (heads, embd, latent), rate = self.encoder.shape, float(self.drop.p) if self.drop.training else 0.0
         weights = self.encoder, self.encoder_v, self.decoder.view(heads, latent, embd).mT
-        saves = torch.is_grad_enabled() and any(each.requires_grad for each in (x, *weights))
-        rope = [each.contiguous() for each in rope_arguments(x, position, self.attn.freqs, latent)]
-        seeds = torch.zeros(self.layers, SEED_ROW, dtype=torch.int32, device=x.device)
-        y, *finals = Layers.apply(
-            dtype_of("x", x), rate, saves, torch.randint_like(seeds, 2**31 - 1) if rate else seeds,
-            x.float(), *weights, *rope, *rhos,
-        )  # fmt: skip
-        return y.to(x.dtype), *finals
+        tensors = x, *weights, *rhos
+        # Under vmap, a tensor does not show that it needs a gradient.
+        saves = torch.is_grad_enabled() and (
+            any(each.requires_grad for each in tensors) or _is_transformed(*tensors)
+        )
+        rope = [each.contiguous() for each in rope_arguments(x, position, self.attn.exact(), latent)]
+        shape, options = (self.layers, _layers.SEED_ROW), {"dtype": torch.int32, "device": x.device}
+        seeds = torch.randint(2**31 - 1, shape, **options) if rate else torch.zeros(shape, **options)
+        y, *others = _layers.run(dtype_of("x", x), rate, saves, seeds, x.float(), *weights, *rope, *rhos)
+        return y.to(x.dtype), *others[: len(rhos)]
 
     def _check(self, tokens: Any, state: Any) -> None:
         if not isinstance(tokens, Tensor) or tokens.dtype not in (torch.int32, torch.int64):
@@ -136,7 +146,7 @@ class BDH(nn.Module):
     def forward(self, tokens: Tensor, state: State | None = None) -> tuple[Tensor, State | None]:
         """The logits [B,T,V] after each of the tokens [B,T], and if there is a `state` the next one.
 
-        That one is detached, so gradients stop at a call's first token.
+        That one is detached, so gradients stop at a call's first token, or in its `rhos` if they need them.
         """
         self._check(tokens, state)
         position, rhos = state or (0, ())
@@ -146,8 +156,12 @@ class BDH(nn.Module):
         return x[:, 0] @ self.lm_head, state and State(position + tokens.shape[1], tuple(finals))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the state dict and the layer count as safetensors, for `dragon-iree build --checkpoint`."""
-        arrays = {
-            name: tensor.float().contiguous().cpu().numpy() for name, tensor in self.state_dict().items()
-        }
-        replace_file(as_path(path), safetensors.numpy.save(arrays, {"n_layer": str(self.layers)}))
+        """Writes the state dict and the layer count as safetensors, for `dragon-iree build --checkpoint`.
+
+        If the model is sharded, every rank must call this, and each then has the whole file.
+        """
+        file, arrays = as_path(path), {}
+        for name, tensor in self.state_dict().items():
+            whole = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+            arrays[name] = whole.float().contiguous().cpu().numpy()
+        _checksum.save(file, arrays, {"n_layer": str(self.layers)})

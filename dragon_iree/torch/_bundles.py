@@ -6,15 +6,14 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
-from dragon_iree import DragonError, bundle, runtime
-from dragon_iree._paths import as_path
+from dragon_iree import DragonError, _cuda, bundle, runtime
+from dragon_iree._paths import as_path, temporary_folder
 from dragon_iree.runtime._backends import MOST_THREADS
 from dragon_iree.runtime._borrowed import Borrower
 from dragon_iree.runtime._executable import _instance
@@ -54,12 +53,14 @@ _loaded = functools.cache(_load)
 
 def _build(name: str, sizes: Sizes, device: torch.device) -> Borrower:
     """In a process of its own, as JAX would claim most of a card's memory."""
-    target = "cpu"
+    target, kernels = "cpu", "auto"
     if device.type == "cuda":
-        target = "cuda-sm90" if torch.cuda.get_device_capability(device) == (9, 0) else "cuda-sm80"
+        card = _cuda.cards()[device.index]
+        target, kernels = card.target, "auto" if card.runs_triton else "tiled"
     logging.getLogger("dragon_iree").info("building %s for %s", name, target)
-    with tempfile.TemporaryDirectory(prefix="dragon-iree-") as folder:
-        options = {**sizes._asdict(), "target": target, "entries": f"={name}", "output": Path(folder, "ops")}
+    with temporary_folder() as folder:
+        options = {**sizes._asdict(), "target": target, "kernels": kernels}
+        options |= {"entries": f"={name}", "output": Path(folder, "ops")}
         flags = "--modules-only", *(f"--{key}={value}" for key, value in options.items())
         done = subprocess.run(
             [sys.executable, "-m", "dragon_iree", "build", *flags],
@@ -75,7 +76,11 @@ def _build(name: str, sizes: Sizes, device: torch.device) -> Borrower:
         borrower = _load(Path(folder, "ops"), device)
     if device.type == "cuda" and borrower.module.selection.kernels != "tensor-core":
         logging.getLogger("dragon_iree").warning(
-            "%s: has the slower tiled kernels; install 'dragon-iree[cuda]', or pass a bundle to `use`", name
+            "%s: has the slower tiled kernels; %s",
+            name,
+            "update NVIDIA's driver"
+            if kernels == "tiled"
+            else "install 'dragon-iree[cuda]', or pass a bundle to `use`",
         )
     return borrower
 
@@ -96,6 +101,16 @@ def _find(name: str, sizes: Sizes, device: torch.device) -> Borrower:
 def find(name: str, sizes: Sizes, device: torch.device) -> Borrower:
     with _lock:
         return _find(name, sizes, device)
+
+
+def _unlock() -> None:
+    """A thread that held the lock is not in a forked child."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)
 
 
 @atexit.register

@@ -122,11 +122,11 @@ def relu_lowrank(
     _shapes.require_one_option(rope, freqs, gate)
     if rope is not None:
         turning = rope_arguments(x, rope, freqs, latent)
-        return _lowrank.relu_lowrank_rotated(x, weight, bias, mask, *turning, float(threshold))
+        return _lowrank.project_rotated(x, weight, bias, mask, *turning, float(threshold))
     if gate is not None:
         gate = _beside(x, "gate", gate, x.dtype)
         _require("gate", gate, (batch, heads, time, latent))
-    return _lowrank.relu_lowrank(x, weight, bias, gate, mask, float(threshold))
+    return _lowrank.project(x, weight, bias, gate, mask, float(threshold))
 
 
 def recurrent_attention(
@@ -152,11 +152,11 @@ def recurrent_attention(
     if decay is not None:
         decay = _beside(query, "decay", decay, torch.float32)
         _require("decay", decay, (heads,))
-    context, final = _attention.recurrent_attention(query, value, rho, decay, bool(final_state))
+    context, final = _attention.attend(query, value, rho, decay, bool(final_state))
     if not history:
         return context, final if final_state else None
     with torch.no_grad():
-        states = _attention.recurrent_attention_history(query, value, rho, decay)
+        states = _attention.history(query, value, rho, decay)
     return context, final if final_state else None, states
 
 
@@ -165,4 +165,4 @@ def merge_heads(y: Tensor, weight: Tensor) -> Tensor:
     y = _first("y", y, ("B", "H", "T", "N"))
     weight = _beside(y, "weight", weight)
     _require("weight", weight, (y.shape[1], y.shape[3], weight.shape[2] if weight.ndim == 3 else "D"))
-    return _lowrank.merge_heads(y, weight.mT)
+    return _lowrank.merge(y, weight.mT)

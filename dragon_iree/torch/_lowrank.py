@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from dragon_iree.torch import _calls
+from dragon_iree.torch._autograd import differentiable, transformable
 from dragon_iree.torch._library import custom_op, fake_gradients, gradients, spread
 
 
@@ -56,11 +57,11 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
 
 def _backward(ctx: Any, grad: Tensor) -> Any:
     needs = list(ctx.needs_input_grad[:4])
-    return spread(relu_lowrank_backward(*ctx.saved_tensors, ctx.threshold, grad, needs), needs, 6)
+    return spread(_gradients(*ctx.saved_tensors, ctx.threshold, grad, needs), needs, 6)
 
 
 relu_lowrank.register_fake(_latents)
-relu_lowrank.register_autograd(_backward, setup_context=_save)
+project, _gradients = differentiable(relu_lowrank, _save, _backward), transformable(relu_lowrank_backward)
 relu_lowrank_backward.register_fake(lambda *inputs: fake_gradients(inputs[-1], *inputs[:4]))
 
 
@@ -105,14 +106,16 @@ def relu_lowrank_rotated_backward(
 
 def _rotated_backward(ctx: Any, *grads: Tensor) -> Any:
     needs = list(ctx.needs_input_grad[:3])
-    return spread(relu_lowrank_rotated_backward(*ctx.saved_tensors, *grads, needs), needs, 8)
+    return spread(_rotated_gradients(*ctx.saved_tensors, *grads, needs), needs, 8)
 
 
 relu_lowrank_rotated.register_fake(lambda *inputs: (_latents(*inputs), _latents(*inputs)))
-relu_lowrank_rotated.register_autograd(
+project_rotated = differentiable(
+    relu_lowrank_rotated,
+    lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:-1], output[0]),
     _rotated_backward,
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:-1], output[0]),
 )
+_rotated_gradients = transformable(relu_lowrank_rotated_backward)
 relu_lowrank_rotated_backward.register_fake(lambda *inputs: fake_gradients(inputs[-1], *inputs[:3]))
 
 
@@ -131,11 +134,12 @@ def merge_heads_backward(y: Tensor, weight: Tensor, grad: Tensor, needs: list[bo
 
 def _merge_backward(ctx: Any, grad: Tensor) -> Any:
     needs = list(ctx.needs_input_grad)
-    return spread(merge_heads_backward(*ctx.saved_tensors, grad, needs), needs, 2)
+    return spread(_merge_gradients(*ctx.saved_tensors, grad, needs), needs, 2)
 
 
 merge_heads.register_fake(lambda y, weight: y.new_empty(y.shape[0], 1, y.shape[2], weight.shape[1]))
-merge_heads.register_autograd(
-    _merge_backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs)
+merge = differentiable(
+    merge_heads, lambda ctx, inputs, output: ctx.save_for_backward(*inputs), _merge_backward
 )
+_merge_gradients = transformable(merge_heads_backward)
 merge_heads_backward.register_fake(lambda y, weight, grad, needs: fake_gradients(needs, y, weight))
