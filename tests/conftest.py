@@ -13,9 +13,11 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
+from dragon_iree import bundle as bundles
 from dragon_iree import runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Trial
+from tests import shaders
 from tests.setups import Setup
 
 settings.register_profile(
@@ -38,18 +40,21 @@ def pytest_addoption(parser):
         "--on", type=Setup.parse, help="test only this TARGET:KERNELS, such as cuda-sm90:tensor-core"
     )
     parser.addoption("--bundles", type=Path, help="where `dragon-iree conformance build` left its bundles")
+    parser.addoption("--slow", action="store_true", help="also the slow tests, as in CI")
     parser.addoption("--all-cases", action="store_true", help="every case in every dtype, and the slow tests")
     parser.addoption("--require-vulkan", action="store_true", help="fail, and do not skip, without a device")
+    parser.addoption("--vulkan-tools", type=Path, help="a conda prefix with spirv-tools and mesa-lavapipe")
     parser.addoption("--require-qemu", action="store_true", help="fail, and do not skip, without qemu-user")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "each_device: runs on the CPU and on Vulkan, unless --on is given")
-    config.addinivalue_line("markers", "slow: runs only with --all-cases")
+    config.addinivalue_line("markers", "slow: runs only with --slow, --all-cases or --on")
+    config.option.slow |= config.option.all_cases or bool(config.option.on)
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--all-cases"):
+    if not config.option.slow:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
@@ -90,7 +95,7 @@ def setup(request):
 @pytest.fixture
 def briefly(request, setup):
     """Whether to do less of a long test, as Vulkan may be in software here."""
-    return setup.device == "vulkan" and not any(map(request.config.getoption, ("--on", "--all-cases")))
+    return setup.device == "vulkan" and not request.config.option.slow
 
 
 @pytest.fixture
@@ -101,6 +106,28 @@ def needs_vulkan(request):
             (pytest.fail if required else pytest.skip)("no Vulkan device; install mesa-vulkan-drivers")
 
     return check
+
+
+@pytest.fixture(scope="session")
+def spirv_val(request):
+    return functools.cache(
+        lambda: shaders.validator(*map(request.config.getoption, ("--vulkan-tools", "--require-vulkan")))
+    )
+
+
+@pytest.fixture(autouse=True)
+def shaders_are_valid(request, spirv_val, monkeypatch):
+    """In CI, every shader that this test builds passes spirv-val."""
+    if not request.config.getoption("--require-vulkan"):
+        return
+    write = bundles.write
+
+    def validated(*arguments):
+        written = write(*arguments)
+        assert shaders.complaints(written.path, spirv_val()) == []
+        return written
+
+    monkeypatch.setattr(bundles, "write", validated)
 
 
 @pytest.fixture

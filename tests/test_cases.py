@@ -24,9 +24,10 @@ ALSO = {
     "fused_ragged": [(PORTABLE, "bf16")],
     "layer_ragged": [(PORTABLE, "f16")],
 }
+SLOW = {"ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")], "wide_grid": [(PORTABLE, "bf16")]}
 
 
-def runs(case, turn, chosen, everything):
+def runs(case, turn, chosen, everything, slow):
     """The bundles with other sizes than the usual take the dtypes in turn."""
     if everything or (chosen and case.entries is None):
         return [(setup, dtype) for setup in ([chosen] if chosen else SETUPS) for dtype in setup.dtypes(case)]
@@ -37,17 +38,17 @@ def runs(case, turn, chosen, everything):
         ["f32"] if case.name in ("fused_options", "layer") and not chosen else (chosen or CPU).dtypes(case)
     )
     own = [(chosen or CPU, dtypes[turn % len(dtypes)])] if dtypes else []
-    return own if chosen else own + ALSO.get(case.name, [])
+    return own if chosen else own + ALSO.get(case.name, []) + SLOW.get(case.name, []) * slow
 
 
 def pytest_generate_tests(metafunc):
-    assert ALSO.keys() <= CASES.keys()
-    chosen, everything = map(metafunc.config.getoption, ("--on", "--all-cases"))
+    assert ALSO.keys() | SLOW.keys() <= CASES.keys()
+    options = list(map(metafunc.config.getoption, ("--on", "--all-cases", "--slow")))
     turns = {sizes: turn for turn, sizes in enumerate(dict.fromkeys(case.sizes for case in CASES.values()))}
     found = [
         (setup, case, dtype)
         for case in CASES.values()
-        for setup, dtype in runs(case, turns[case.sizes], chosen, everything)
+        for setup, dtype in runs(case, turns[case.sizes], *options)
     ]
     # The cases of one bundle stay together, so that one worker builds and loads it.
     found.sort(key=lambda run: (run[0], run[1].bundle_name(run[2])))

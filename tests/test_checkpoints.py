@@ -7,11 +7,12 @@ import zipfile
 import ml_dtypes
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
-from dragon_iree import DragonError, models
+from dragon_iree import DragonError, _checksum, _rope, models
 from dragon_iree.models import _checkpoint
 from tests.commands import ROOT
+from tests.small_model import SMALL
 
 SHAPES = {
     "encoder": (2, 3, 4),
@@ -119,3 +120,33 @@ def test_what_is_no_checkpoint_is_refused(tmp_path, content):
 def test_a_bad_option_is_refused(tmp_path, options):
     with pytest.raises(DragonError, match=f"{next(iter(options))}: got"):
         models.build(tmp_path / "out", SAVED / "bare.pt", **{"layers": 1} | options)
+
+
+def test_a_checkpoint_of_the_first_release_of_bdh_save_opens():
+    """It is never made again. It holds the small model."""
+    read = _checkpoint.read(SAVED / "saved-1.safetensors")
+    np.testing.assert_allclose(read.tensors.pop("attn.freqs").ravel(), _rope.usual_freqs(np.arange(10)), 1e-7)
+    np.testing.assert_equal((read.tensors, read.layers), (SMALL, 2))
+
+
+def test_a_damaged_checkpoint_of_ours_is_refused(tmp_path):
+    _checksum.save(path := tmp_path / "a.safetensors", TENSORS, {"n_layer": "2"})
+    assert holds_the_tensors(path) == 2
+    path.write_bytes(path.read_bytes()[:-3] + b"\1\2\3")
+    with pytest.raises(DragonError, match="damaged or was edited"):
+        _checkpoint.read(path)
+
+
+@pytest.mark.parametrize("stored", [None, np.float32], ids=["narrow", "widened"])
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_the_usual_frequencies_in_16_bits_are_taken_exactly(tmp_path, caplog, dtype, stored):
+    tensors = load_file(ROOT / "examples" / "bdh-3m.safetensors")
+    exact = tensors["attn.freqs"]
+    save_file(tensors | {"attn.freqs": exact.astype(dtype).astype(stored or dtype)}, tmp_path / "a")
+    np.testing.assert_allclose(_checkpoint.read(tmp_path / "a").tensors["attn.freqs"], exact, rtol=3e-7)
+    assert caplog.text.count("taking the exact ones") == 1
+
+    other = (exact * 0.9).astype(dtype).astype(stored or dtype)
+    save_file(tensors | {"attn.freqs": other}, tmp_path / "a")
+    assert (_checkpoint.read(tmp_path / "a").tensors["attn.freqs"] == other).all()
+    assert ("is stored in 16 bits" in caplog.text) == (stored is None)

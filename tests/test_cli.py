@@ -1,6 +1,7 @@
 """The command line, the demo and the README's example, run as a user would run them."""
 
 import json
+import os
 import re
 import sys
 
@@ -95,3 +96,29 @@ def test_the_python_in_the_docs_runs(bundle, tmp_path):
     (tmp_path / "out" / "ops").symlink_to(bundle)
     for page in ("README.md", "docs/runtime.md", "docs/ops.md", "docs/functions.md"):
         run_the_python_in(page, tmp_path)
+
+
+def test_version():
+    assert re.fullmatch(r"dragon-iree \d+\.\d+\.\d+, IREE 3\.14\.\d+\n", dragon_iree("--version").stdout)
+
+
+@pytest.mark.parametrize("room", [0, 100, 3000])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "build --heads 1 --embd 4 --latent 6 --entries =relu_lowrank --target cpu --no-cache -o out",
+        "build --heads 1 --embd 4 --latent 8 --entries =relu_lowrank --target cuda-sm80 --no-cache -o out",
+        "conformance --cases diagonal --dtype f32 --kernels tiled --target cpu",
+    ],
+    ids=["cpu", "cuda", "conformance"],
+)
+def test_no_room_for_temporary_files_is_one_line(tmp_path, arguments, room):
+    """No file can grow past `room` bytes."""
+    program = (
+        f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}));"
+        "from dragon_iree import cli; cli.main()"
+    )
+    fresh = {name: str(tmp_path / name) for name in ("TRITON_CACHE_DIR", "DRAGON_IREE_CACHE")}
+    done = python("-Bc", program, *arguments.split(), cwd=tmp_path, env=os.environ | fresh)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert done.stderr.splitlines()[-1].startswith("dragon-iree: cannot write temporary files")

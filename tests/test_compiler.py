@@ -15,6 +15,7 @@ from jax.interpreters import mlir
 from dragon_iree import DragonError, compiler
 from dragon_iree import bundle as bundles
 from dragon_iree.compiler import _entries, _kernels, _module, _targets
+from dragon_iree.conformance._case import GENERAL
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.kernels.cuda.primitives import Primitives
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling
@@ -165,9 +166,10 @@ def test_a_tile_past_the_shared_memory_limit_is_refused():
         ("sm90", "f16", TRAIN, "=relu_lowrank_rotated,=relu_lowrank_gated_backward_gate"),
         ("sm90", "f32", TRAIN, "=relu_lowrank,=recurrent_attention"),
         ("sm80", "f16", TRAIN, "=relu_lowrank_backward,=recurrent_attention"),
-        pytest.param("sm80", "f32", RAGGED, "=relu_lowrank,=recurrent_attention", marks=pytest.mark.slow),
+        pytest.param("sm80", "f32", RAGGED, ",".join(GENERAL), marks=pytest.mark.slow),
+        pytest.param("sm90", "bf16", TRAIN, ",".join(GENERAL), marks=pytest.mark.slow),
     ],
-    ids=["sm90-bf16", "sm90-f16-fused", "sm90-f32", "sm80-f16", "sm80-f32-ragged"],
+    ids=["sm90-bf16", "sm90-f16-fused", "sm90-f32", "sm80-f16", "sm80-f32-ragged", "sm90-bf16-general"],
 )
 def test_cuda_modules_build_and_their_ptx_assembles(tmp_path, architecture, dtype, sizes, entries):
     entries += ",=recurrent_attention_step"

@@ -9,6 +9,7 @@ import tomllib
 import pytest
 from uv import find_uv_bin
 
+import dragon_iree
 from dragon_iree.compiler import _requirements
 from tests.commands import FORMAT_1, ROOT, execute, succeed
 
@@ -84,5 +85,8 @@ def test_the_slim_install_is_the_plain_one_without_the_compiler():
     )
     compiler = tuple(_requirements.COMPILER.values())
     assert slim["dependencies"] == [each for each in plain["dependencies"] if not each.startswith(compiler)]
+    assert plain["version"] == dragon_iree.__version__
     assert all(slim[field] == plain[field] for field in ("version", "requires-python", "scripts"))
-    assert plain["optional-dependencies"]["cuda"] == [f"triton~={_requirements.TRITON}.0"]
+    assert plain["optional-dependencies"]["cuda"] == [
+        f"triton~={_requirements.TRITON}.0; sys_platform == 'linux'"
+    ]

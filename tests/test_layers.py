@@ -1,12 +1,15 @@
 """The BDH module's fused layers beside its ops one by one, on the device that --on names."""
 
+import copy
+
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from dragon_iree import DragonError
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.runtime._borrowed import Borrower
-from dragon_iree.torch import BDH, _layers, use
+from dragon_iree.torch import BDH, State, _layers, use
 from tests.commands import python
 
 SMALL = {"layers": 3, "heads": 3, "embd": 8, "latent": 16}
@@ -94,6 +97,7 @@ def test_opcheck(device):
         (_layers.layers, x, weights, rope, rhos, seeds, 0.5, 3),
         (_layers.layers, x, weights, rope, [], seeds, 0.0, 0),
         (_layers.layers_backward, [x, x], weights, rope, [], saved, 0.5, x),
+        (_layers.layers_backward, [x, x], weights, rope, rhos, saved[:6], 0.5, x, True),
     ):
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
 
@@ -120,3 +124,94 @@ def test_the_queued_calls_have_finished_when_a_later_one_raises(device, monkeypa
 def test_a_program_that_never_lets_go_of_the_ops_ends_quietly(device, bundle_for):
     done = python("-c", KEPT, bundle_for(CASES["layer"], "f32"), device.type)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_an_incoming_state_gets_its_gradient(device, frozen):
+    model, tokens = (
+        BDH(**SMALL, dropout=0).to(device).requires_grad_(not frozen),
+        torch.randint(256, (2, 70), device=device),
+    )
+    start, found = model(tokens, model.initial_state(2))[1], []
+    for model.fused in (True, False):
+        rhos = [each.clone().requires_grad_() for each in start.rhos]
+        found.append(
+            torch.autograd.grad(model(tokens, State(start.position, tuple(rhos)))[0].square().sum(), rhos)
+        )
+    assert all(each.norm() > 0 for each in found[1])
+    assert_alike(*found)
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_grad_and_vmap_of_the_model(device, fused):
+    model, tokens = (
+        BDH(**SMALL, dropout=0, fused=fused).to(device),
+        torch.randint(256, (3, 2, 20), device=device),
+    )
+    parameters = {name: each.detach() for name, each in model.named_parameters()}
+
+    def loss(parameters, tokens):
+        logits, _ = torch.func.functional_call(model, parameters, tokens[:, :-1])
+        return torch.nn.functional.cross_entropy(logits.mT, tokens[:, 1:])
+
+    expected = [passes(model, model, each) for each in tokens]
+    logits, *gradients = map(torch.stack, zip(*expected, strict=True))
+    assert_alike(torch.func.grad(loss)(parameters, tokens[0]).values(), expected[0][1:])
+    assert_alike(torch.vmap(torch.func.grad(loss), (None, 0))(parameters, tokens).values(), gradients)
+
+    mapped = torch.vmap(lambda tokens: model(tokens[:, :-1])[0])(tokens)
+    total = sum(
+        torch.nn.functional.cross_entropy(each.mT, row[:, 1:])
+        for each, row in zip(mapped, tokens, strict=True)
+    )
+    assert_alike(
+        [mapped, *torch.autograd.grad(total, list(model.parameters()))],
+        [logits, *(each.sum(0) for each in gradients)],
+    )
+
+    ensemble = {name: torch.stack([each, each.flip(0)]) for name, each in parameters.items()}
+    alone = [loss({name: each[member] for name, each in ensemble.items()}, tokens[0]) for member in range(2)]
+    assert_alike(torch.vmap(loss, (0, None))(ensemble, tokens[0]), alone)
+    with pytest.raises(DragonError, match="no forward-mode derivative"):
+        torch.func.jvp(lambda parameters: loss(parameters, tokens[0]), (parameters,), (parameters,))
+
+    model.drop.p = 0.5
+    for randomness in ("same", "different"):
+        first, second = torch.vmap(lambda tokens: model(tokens)[0], randomness=randomness)(tokens[[0, 0]])
+        assert first.equal(second) == (randomness == "same")
+
+
+def replace_data(model):
+    """As some wrappers for mixed precision cast."""
+    for each in (*model.parameters(), *model.buffers()):
+        each.data = each.data.bfloat16()
+    return model
+
+
+@pytest.mark.parametrize(
+    "cast",
+    [
+        BDH.bfloat16,
+        BDH.half,
+        lambda model: model.to(torch.bfloat16),
+        lambda model: model.type(torch.half),
+        replace_data,
+    ],
+)
+def test_the_frequencies_stay_exact_under_a_cast(device, cast, tmp_path):
+    model, tokens = BDH(**SMALL, dropout=0), torch.randint(256, (1, 300), device=device)
+    model.attn.freqs.mul_(0.7)
+    exact, cast_model = model.attn.freqs.clone(), cast(copy.deepcopy(model).to(device))
+    cast_model.save(tmp_path / "saved")
+    assert load_file(tmp_path / "saved")["attn.freqs"].equal(exact)
+    for ours, theirs in zip(model.parameters(), cast_model.parameters(), strict=True):
+        ours.data = theirs.data.float()
+    assert cast_model.float()(tokens)[0].equal(model.to(device)(tokens)[0])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_state_dict_with_rounded_frequencies_gives_the_exact_ones(caplog, dtype):
+    model = BDH(**SMALL)
+    exact = model.attn.freqs.clone()
+    model.load_state_dict({name: each.to(dtype) for name, each in model.state_dict().items()})
+    assert (model.attn.freqs.equal(exact), "taking the exact ones" in caplog.text) == (True, True)

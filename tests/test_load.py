@@ -93,7 +93,19 @@ y = m.relu_lowrank(x, weight)
     with ThreadPoolExecutor(3) as pool:
         exits = list(pool.map(lambda ending: python("-c", start + ending, path, setup.device), ENDINGS * 3))
     assert [(done.args[2].removeprefix(start), done.stderr) for done in exits if done.returncode] == []
-    assert not any("Traceback" in done.stderr for done in exits)
+    assert not any(word in done.stderr for done in exits for word in ("Traceback", "leaked"))
+
+
+@pytest.mark.each_device
+def test_a_device_can_be_opened_and_closed_again_and_again(bundle_for, setup):
+    program = "for _ in range(20): runtime.load(*sys.argv[1:])"
+    succeed(
+        sys.executable,
+        "-c",
+        STATUS + program,
+        bundle_for(CASES["burn_dragon_lowrank_shared"], "f32"),
+        setup.device,
+    )
 
 
 def test_memory_that_really_runs_out_is_a_refusal_and_the_module_goes_on():

@@ -1,19 +1,26 @@
 """The whole model: the example against pathwaycom/bdh's own results, and other sizes against a loop."""
 
+import contextlib
+import copy
 import functools
+import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
-from dragon_iree import DragonError, models, ops
+from dragon_iree import DragonError, bundle, cli, models, ops
 from dragon_iree.conformance._verify import verify
-from tests.commands import FORMAT_1, ROOT, run_the_python_in
-from tests.small_model import RANDOM, V, build_small, built, error, loop
+from tests.commands import FORMAT_1, ROOT, dragon_iree, run_the_python_in
+from tests.setups import Setup
+from tests.shaders import complaints
+from tests.small_model import PATTERN, RANDOM, SMALL, THRESHOLDS, V, build_small, built, error, loop
 from tests.test_without_python import check_all
 
 EXPECTED = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")
@@ -32,6 +39,11 @@ def example(shared, setup, needs_vulkan):
 @pytest.fixture
 def small(shared):
     return build_small(shared / "small", "--decay", "alibi", "--context", 8, "--target", "cpu")
+
+
+@pytest.mark.parametrize("setup", [Setup("vulkan-portable", "tiled")], ids=str)
+def test_the_examples_shaders_are_valid(example, spirv_val):
+    assert complaints(example, spirv_val()) == []
 
 
 @pytest.mark.each_device
@@ -116,7 +128,7 @@ def test_other_sizes_and_options_in_batches_and_far_along(small):
         far = models.Stream(model.module, model.stream(3)._rhos, start)
         logits = np.concatenate([far.feed(piece) for piece in np.split(tokens[:, :30], [28, 29], 1)], 1)
         assert error(logits, loop(tokens[:, :30], start)) < 1e-4
-    assert verify(small).summary == "3 passed, 0 failed, 0 not run"
+    assert verify(small).summary == "5 passed, 0 failed, 0 not run"
     check_all(small, "cpu")
 
 
@@ -126,11 +138,11 @@ def test_a_stream_is_forked_saved_and_restored(small, example, tmp_path):
     stream.feed(tokens[:8])
     stream.feed(tokens[8:9])
     stream.save(tmp_path / "state")
-    twin = stream.fork()
+    twin, copies = stream.fork(), (copy.copy(stream), *copy.deepcopy([stream]))
     for wrong in ([V], [-1], [0.5], "text", [[1], [2]]):
         with pytest.raises(DragonError, match="tokens: got"):
             stream.feed(wrong)
-    for each in (stream, twin, models.load(small).restore(tmp_path / "state")):
+    for each in (stream, twin, *copies, models.load(small).restore(tmp_path / "state")):
         assert error(each.feed(tokens[9:]), loop(tokens[None])[0, 9:]) < 1e-4
     with pytest.raises(DragonError, match="a state of another model"):
         models.load(example).restore(tmp_path / "state")
@@ -188,3 +200,106 @@ def test_sampling_and_the_context(small, caplog):
         model.generate("text")
     with pytest.raises(DragonError, match="holds no model"):
         models.load(FORMAT_1)
+
+
+def test_a_saved_stream_with_any_byte_changed_is_refused(small, tmp_path):
+    model, path = models.load(small), tmp_path / "state"
+    (stream := model.stream()).feed([1, 2, 3])
+    stream.save(path)
+    whole, expected = path.read_bytes(), stream.feed([4])
+    opened = []
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with contextlib.suppress(DragonError):
+            opened.append(model.restore(path))
+    # Only the checksum's own name can change, which leaves a whole file without one.
+    assert len(opened) <= len("dragon_iree_sha256")
+    assert all((each.feed([4]) == expected).all() for each in opened)
+
+
+def test_the_sizes_of_a_model_are_not_its_vocabulary(example):
+    assert dragon_iree("inspect", example).stdout.startswith("H=4 D=128 N=2048 ")
+    assert json.loads((example / "manifest.json").read_text())["embd"] == 128
+    assert bundle.read(FORMAT_1.with_name("format-2") / "model").manifest.embd == 7
+
+
+@pytest.mark.each_device
+@pytest.mark.parametrize(
+    ("vocabulary", "embd"), [(50257, 7), pytest.param(262144, 136, marks=pytest.mark.slow)]
+)
+def test_a_large_vocabulary(setup, needs_vulkan, tmp_path, vocabulary, embd):
+    """At the second size the embedding is more than lavapipe binds as one buffer, and so are the logits."""
+    if setup.device == "vulkan":
+        needs_vulkan()
+    shapes = {
+        name: tuple({V: vocabulary, 7: embd}.get(size, size) for size in each.shape)
+        for name, each in SMALL.items()
+    }
+    tensors = {name: RANDOM.standard_normal(shape, np.float32) / 2 for name, shape in shapes.items()}
+    save_file(tensors, tmp_path / "checkpoint")
+    options = {"threshold": THRESHOLDS, "pattern": PATTERN, "decay": "alibi", "modules_only": True}
+    models.build(tmp_path / "model", tmp_path / "checkpoint", layers=2, target=setup.target, **options)
+    stream, tokens = (
+        models.load(tmp_path / "model", setup.device).stream(),
+        RANDOM.integers(vocabulary, size=140),
+    )
+    tokens[[0, 1, -2, -1]] = 0, vocabulary - 1, 0, vocabulary - 1
+    logits = np.concatenate([stream.feed(piece) for piece in np.split(tokens, [138, 139])])
+    assert max(map(error, logits, loop(tokens[None], tensors=tensors)[0])) < 1e-4
+
+
+def places_in(tree, path=()):
+    children = tree.items() if isinstance(tree, dict) else enumerate(tree) if isinstance(tree, list) else ()
+    return [place for key, child in children for place in ((*path, key), *places_in(child, (*path, key)))]
+
+
+def test_no_change_to_a_models_manifest_gives_a_traceback(small, tmp_path, monkeypatch, capsys):
+    """Each name and number is changed in turn. A command may still work, but then as it did."""
+    folder = shutil.copytree(small, tmp_path / "model")
+    text = (folder / "manifest.json").read_text()
+    expected, harmless = models.load(folder).stream().feed([1, 2]), []
+    for *path, key in places_in(json.loads(text)):
+        if path[:1] in (["checks"], ["stablehlo"]):
+            continue
+        manifest = json.loads(text)
+        holder = functools.reduce(lambda tree, key: tree[key], path, manifest)
+        if isinstance(holder[key], str | int):
+            holder[key] += "x" if isinstance(holder[key], str) else 1
+        else:
+            del holder[key]
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        with contextlib.suppress(DragonError):
+            stream = models.load(folder).stream()
+            assert (stream.feed([1, 2]) == expected).all()
+            stream.feed([3])
+            harmless.append([*path, key])
+        for command in ("inspect", "--time", "2"), ("verify",):
+            monkeypatch.setattr(sys, "argv", ["dragon-iree", command[0], str(folder), *command[1:]])
+            with pytest.raises(SystemExit):
+                cli.main()
+    assert harmless
+    assert not [place for place in harmless if place[0] == "entries"]
+
+
+def test_logits_that_do_not_fit_in_memory_are_refused_and_the_stream_goes_on(example):
+    stream = models.load(example).stream()
+    with pytest.raises(DragonError, match=r"logits take 1,099,511,627,776 bytes.*feed fewer"):
+        stream.feed(np.broadcast_to(np.int32(0), 2**30))
+    assert error(stream.feed(EXPECTED["tokens"][:3]), EXPECTED["logits"][:3]) < 1e-4
+
+
+def test_output_that_cannot_be_written_is_one_line(example):
+    for arguments in (
+        ["generate", example, "--prompt", "a"],
+        ["inspect", example],
+        ["devices"],
+        ["--version"],
+    ):
+        with Path("/dev/full").open("w") as full:
+            done = subprocess.run(
+                [sys.executable, "-m", "dragon_iree", *arguments], stdout=full, stderr=subprocess.PIPE
+            )
+        assert (done.returncode, done.stderr) == (
+            1,
+            b"dragon-iree: cannot write the output: No space left on device\n",
+        )

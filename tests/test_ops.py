@@ -77,7 +77,7 @@ def assert_same_vjp(ours, plain, inputs, random):
 sizes = st.integers(1, 4)
 
 
-@settings(max_examples=8)
+@settings(max_examples=12)
 @given(sizes, st.integers(1, 20), sizes, sizes, st.booleans(), st.sampled_from([4, 8]), st.integers(0, 99))
 def test_recurrent_vjp_is_autodiff_of_the_loop(batch, time, latent, embd, shared, chunk, seed):
     random = np.random.default_rng(seed)
@@ -89,7 +89,7 @@ def test_recurrent_vjp_is_autodiff_of_the_loop(batch, time, latent, embd, shared
         )
 
 
-@settings(max_examples=8)
+@settings(max_examples=12)
 @given(sizes, sizes, sizes, sizes, st.booleans(), st.integers(0, 2), st.integers(0, 2))
 def test_lowrank_vjp_is_autodiff_of_the_formula(batch, time, latent, embd, shared, weight_form, bias_form):
     random = np.random.default_rng(0)

@@ -1,17 +1,20 @@
 """Which module `load` takes on which machine, and what it says about the others."""
 
+import re
+import sys
 from dataclasses import replace
 
 import pytest
 
-from dragon_iree import DragonError, _cpu, _cuda, _vulkan, bundle
-from dragon_iree.compiler import _targets
+from dragon_iree import DragonError, _cpu, _cuda, _vulkan, bundle, compiler, runtime
+from dragon_iree.compiler import _build, _targets
 from dragon_iree.runtime._selection import select
+from tests.commands import FORMAT_1
 
 H100 = _cuda.Card("H100", (9, 0), (13, 0))
 RTX_4090, RTX_5090, T4 = (H100._replace(capability=capability) for capability in ((8, 9), (12, 0), (7, 5)))
-DESKTOP = _vulkan.Adapter("RTX", "discrete", (1, 4), 1024, 49152, 2**20, 2**32 - 1, 32, (16,))
-PHONE = _vulkan.Adapter("Mali", "integrated", (1, 3), 512, 32768, 35, 2**28, 16)
+DESKTOP = _vulkan.Adapter("RTX", "discrete", (1, 4), 1024, 49152, 2**20, 2**32 - 1, (32,), (16,))
+PHONE = _vulkan.Adapter("Mali", "integrated", (1, 3), 512, 32768, 35, 2**28, (16,))
 SOFTWARE = PHONE._replace(name="llvmpipe", kind="software")
 NOTHING = bundle.File("", "")
 
@@ -22,10 +25,13 @@ def no_gpu(monkeypatch):
     monkeypatch.setattr(_vulkan, "adapters", lambda: [])
 
 
-def manifest(*names):
+def manifest(*names, kernels=None):
     targets = [
-        bundle.Target(spec.name, spec.device, spec.needs, next(iter(spec.kernels)), 0, False, {}, NOTHING)
+        bundle.Target(
+            spec.name, spec.device, spec.needs | spec.kernels[name].needs, name, 0, False, {}, NOTHING
+        )
         for spec in _targets.select(names, "f16")
+        for name in [kernels or next(iter(spec.kernels))]
     ]
     return bundle.Manifest(1, 1, 1, "f32", "", (), tuple(targets), NOTHING)
 
@@ -128,7 +134,9 @@ def test_the_default_targets_are_those_that_run_here(monkeypatch, cards, targets
     [
         ([H100], [DESKTOP], "auto", ("cuda-sm90", "cuda:0"), "cuda-sm90 on cuda:0 is faster"),
         ([T4], [SOFTWARE, PHONE, DESKTOP], "auto", ("vulkan-cooperative", "vulkan:2"), ""),
-        ([], [DESKTOP._replace(subgroup=64)], "auto", ("vulkan-desktop", "vulkan:0"), "subgroups of 32"),
+        ([], [DESKTOP._replace(subgroups=(64,))], "auto", ("vulkan-desktop", "vulkan:0"), "subgroups of 32"),
+        ([], [DESKTOP._replace(subgroups=(32, 64))], "auto", ("vulkan-cooperative", "vulkan:0"), ""),
+        ([], [DESKTOP._replace(scalar_block_layout=False)], "auto", ("cpu", "cpu"), "scalarBlockLayout"),
         ([], [DESKTOP._replace(matrix_sides=(8,))], "auto", ("vulkan-desktop", "vulkan:0"), "no 16 x 16 f16"),
         ([], [DESKTOP._replace(buffers=4)], "auto", ("vulkan-portable", "vulkan:0"), "16 storage buffers"),
         ([], [DESKTOP._replace(version=(1, 2))], "auto", ("cpu", "cpu"), "IREE needs Vulkan 1.3"),
@@ -163,3 +171,60 @@ def test_a_cpu_takes_the_widest_module_that_it_runs(monkeypatch, architecture, l
     monkeypatch.setattr(_cpu, "architecture", lambda: architecture)
     monkeypatch.setattr(_cpu, "features", lambda: frozenset(_cpu.LEVELS[level]))
     assert select(manifest("cpu-avx2", "cpu-aarch64", "cpu-avx512"), "auto")[1].target == chosen
+
+
+@pytest.mark.parametrize(
+    ("driver", "built", "warning"),
+    [
+        ((12, 8), ("cuda-sm90", "tensor-core"), ""),
+        ((12, 4), ("cuda-sm80", "tensor-core"), ""),
+        ((11, 8), ("cuda-sm80", "tiled"), "need a driver for CUDA 12.0"),
+    ],
+)
+def test_the_default_build_for_hopper_runs_on_its_driver(monkeypatch, caplog, driver, built, warning):
+    monkeypatch.setattr(_cuda, "cards", lambda: [H100._replace(driver=driver)])
+    (spec, kernels), _ = _build.choose(None, "bf16", "auto")
+    assert ((spec.name, kernels), warning in caplog.text, bool(caplog.text)) == (built, True, bool(warning))
+    assert select(manifest(spec.name, kernels=kernels), "auto")[1].device == "cuda:0"
+
+
+def test_tiled_kernels_need_no_recent_driver_whatever_an_older_manifest_says(monkeypatch):
+    monkeypatch.setattr(_cuda, "cards", lambda: [H100._replace(driver=(12, 2))])
+    (target,) = (built := manifest("cuda-sm90", kernels="tiled")).targets
+    older = replace(built, targets=(replace(target, needs=target.needs | {"driver": [12, 8]}),))
+    assert select(older, "auto")[1].device == "cuda:0"
+
+
+def test_auto_goes_on_from_a_device_that_cannot_be_opened(monkeypatch, caplog):
+    monkeypatch.setattr(_cuda, "cards", lambda: [H100])
+    monkeypatch.setattr(_cuda, "LINK", "libabsent.so")
+    opened = bundle.read(FORMAT_1)
+    (cuda,), own = manifest("cuda-sm90").targets, opened.manifest.targets
+    cause = r"IREE opens the driver as libabsent\.so, and this machine has only .*LD_LIBRARY_PATH"
+
+    def load(targets, device):
+        changed = replace(opened, manifest=replace(opened.manifest, targets=targets))
+        monkeypatch.setattr(bundle, "read", lambda path: changed)
+        return runtime.load(FORMAT_1, device)
+
+    selection = load((cuda, *own), "auto").selection
+    assert (selection.device, "libabsent.so" in selection.passed_over["cuda-sm90"]) == ("cpu", True)
+    assert re.search(f"WARNING.*{cause}.*Going on to cpu", caplog.text)
+    for targets, device in (((cuda, *own), "cuda"), ((cuda,), "auto")):
+        with pytest.raises(DragonError, match=cause):
+            load(targets, device)
+
+
+def test_macos_is_offered_only_what_iree_has_there(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(_vulkan, "adapters", _vulkan.adapters.__wrapped__)
+    monkeypatch.setattr(_cuda, "cards", lambda: [])
+    assert (list(runtime.devices()), _targets.runnable()) == (["cpu"], ["cpu"])
+    assert {target for target, _, _ in compiler.choices("metal,cpu")} == {"metal", "cpu"}
+    for target in ("cuda", "hip-gfx942"):
+        with pytest.raises(DragonError, match="compiler for macOS cannot build"):
+            compiler.choices(target)
+    for device, message in (("vulkan", "macOS has no Vulkan"), ("cuda", "macOS has no CUDA")):
+        with pytest.raises(DragonError, match=message):
+            runtime.load(FORMAT_1, device)

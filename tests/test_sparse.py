@@ -55,7 +55,7 @@ def test_an_int8_model_passes_verify(setup, needs_vulkan, tmp_path):
     if setup.device == "vulkan":
         needs_vulkan()
     path = build_small(tmp_path / "model", *options_for(setup))
-    assert verify(path, setup.device).summary == "3 passed, 0 failed, 0 not run"
+    assert verify(path, setup.device).summary == "5 passed, 0 failed, 0 not run"
 
 
 @pytest.mark.each_device

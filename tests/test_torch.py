@@ -6,6 +6,7 @@ import logging
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dragon_iree import BlockPattern, DragonError, reference
@@ -276,3 +277,54 @@ def test_refusals(draw, device, tmp_path):
     with pytest.raises(DragonError, match=r"manifest\.json"):
         ours.use(tmp_path)
     assert_like_the_formula("relu_lowrank", lowrank)
+
+
+@pytest.mark.parametrize(
+    ("name", "names", "options"),
+    [
+        ("relu_lowrank", ("x", "weight", "bias"), {}),
+        ("relu_lowrank", ("x", "weight"), {"rope": 3}),
+        ("recurrent_attention", ("query", "value", "rho"), {}),
+        ("recurrent_attention", ("query", "value"), {"final_state": False}),
+        ("merge_heads", ("y",), {"weight": torch.ones(H, N, D)}),
+    ],
+)
+def test_the_transformations_of_torch_func(draw, device, name, names, options):
+    inputs = {key: each.detach() for key, each in draw(*names).items()}
+    options = tree_map_only(torch.Tensor, lambda each: each.to(device), options)
+
+    def loss(inputs, library=ours):
+        results = tree_leaves(getattr(library, name)(**inputs, **options))
+        return sum(each.square().sum() for each in results if each is not None)
+
+    def assert_near(found, expected):
+        for result, wanted in zip(tree_leaves(found), tree_leaves(expected), strict=True):
+            assert (result - wanted).norm() <= 2e-5 * wanted.norm()
+
+    gradient, wanted = torch.func.grad(loss), [each.clone().requires_grad_() for each in inputs.values()]
+    expected = torch.autograd.grad(loss(dict(zip(inputs, wanted, strict=True))), wanted)
+    assert_near([gradient(inputs), torch.func.jacrev(loss)(inputs)], [expected] * 2)
+    twice = {key: torch.stack([each, 2 * each], 1) for key, each in inputs.items()}
+    doubled = gradient({key: 2 * each for key, each in inputs.items()})
+    assert_near(
+        torch.vmap(gradient, 1)(twice), list(map(torch.stack, zip(expected, doubled.values(), strict=True)))
+    )
+
+    def with_duals():
+        with forward_ad.dual_level():
+            return loss({key: forward_ad.make_dual(each, each) for key, each in inputs.items()})
+
+    def jvp():
+        return torch.func.jvp(loss, (inputs,), (inputs,))
+
+    torch.compiler.reset()
+    for forward_mode in (
+        jvp,
+        with_duals,
+        torch.compile(jvp, backend="aot_eager"),
+        lambda: torch.func.jvp(gradient, (inputs,), (inputs,)),
+    ):
+        with pytest.raises(DragonError, match="no forward-mode derivative"):
+            forward_mode()
+    with pytest.raises(DragonError, match="no second derivative"):
+        torch.func.grad(lambda inputs: sum(each.sum() for each in gradient(inputs).values()))(inputs)

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 
 from dragon_iree import DragonError, compiler, models
 from dragon_iree.conformance._cases import CASES
+from dragon_iree.conformance._verify import verify
 from dragon_iree.torch import BDH, use
 from tests.commands import ROOT, dragon_iree, python, python_in, succeed
 from tests.small_model import built, error
@@ -83,11 +84,13 @@ def test_the_reference_models_loss_and_gradients_through_pytorch(shared):
     assert_the_reference_models(loss, gradients_of(model, model, tokens))
 
 
-def test_the_reference_models_loss_and_gradients_through_the_compiled_jax_step(tmp_path, monkeypatch):
-    """It is the one in the docs, without the test vectors."""
-    monkeypatch.setattr(
-        compiler, "build_functions", functools.partial(compiler.build_functions, modules_only=True)
-    )
+def test_the_reference_models_loss_and_gradients_through_the_compiled_jax_step(
+    tmp_path, monkeypatch, request
+):
+    """It is the one in the docs. Only the slow tests build and verify its test vectors."""
+    if not (slow := request.config.getoption("--slow")):
+        build = functools.partial(compiler.build_functions, modules_only=True)
+        monkeypatch.setattr(compiler, "build_functions", build)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     exec(python_in("docs/training-jax.md"), names := {})
@@ -97,6 +100,7 @@ def test_the_reference_models_loss_and_gradients_through_the_compiled_jax_step(t
     assert_the_reference_models(
         results.pop("loss"), {name.removeprefix("grad."): each for name, each in results.items()}
     )
+    assert not slow or verify(tmp_path / "out" / "step").passed
 
 
 def test_the_python_in_the_docs_runs(bundles):
@@ -179,3 +183,24 @@ def test_two_processes_get_the_gradients_of_one(training, tmp_path, monkeypatch)
     for name, expected in alone.items():
         assert ranks[0][name].equal(ranks[1][name])
         assert error(ranks[0][name].numpy(), expected.numpy()) < 1e-4
+
+
+SHARDED = """
+import sys, torch
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from dragon_iree.torch import BDH
+torch.manual_seed(0)
+model = BDH(2, 3, 8, 16)
+model.save(f"{sys.argv[1]}/whole")
+fully_shard(model, mesh=init_device_mesh("cpu", (2,))).save(f"{sys.argv[1]}/sharded")
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_a_sharded_model_saves_the_whole_weights(tmp_path):
+    (script := tmp_path / "sharded.py").write_text(SHARDED)
+    succeed(
+        sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2, script, tmp_path
+    )
+    torch.testing.assert_close(*(load_file(tmp_path / name) for name in ("sharded", "whole")), rtol=0, atol=0)

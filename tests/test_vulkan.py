@@ -1,20 +1,26 @@
 """What is particular to Vulkan: the portable module's limits, the device's, and 16-bit types without them."""
 
+import json
+import os
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from dragon_iree import DragonError, _vulkan, runtime
+from dragon_iree import DragonError, _vulkan, compiler, runtime
 from dragon_iree import bundle as bundles
 from dragon_iree._dtypes import DTYPES
 from dragon_iree.compiler import _entries, _kernels, _parts, _targets
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.kernels.tiled.tiling import Tile, Tiling
+from tests.commands import FORMAT_1, ROOT, succeed
 from tests.setups import Setup
+from tests.shaders import complaints, shaders_in
 
-MAGIC, CAPABILITY, EXECUTION_MODE, DECORATE = 0x07230203, 17, 16, 71
+MEMORY_MODEL, CAPABILITY, EXECUTION_MODE, DECORATE = 14, 17, 16, 71
 LOAD, STORE, ACCESS_CHAIN, EXTRACT = 61, 62, 65, 81
 LOCAL_SIZE, BINDING, BUILT_IN, COHERENT = 17, 33, 11, 23
 # Shader, and Matrix, which it implies.
@@ -28,12 +34,11 @@ def setup():
 
 
 def shaders(vmfb):
-    """Each SPIR-V module in it, as (opcode, operands). A module follows its length in words."""
-    words = np.frombuffer(vmfb[: len(vmfb) // 4 * 4], np.uint32).tolist()
-    for start in (place for place, word in enumerate(words) if word == MAGIC):
-        assert words[start + 1] >= 0x10400, "the entry point lists its buffers, which takes SPIR-V 1.4"
-        at, found = start + 5, []
-        while at < start + words[start - 1]:
+    """Each SPIR-V module in it, as (opcode, operands)."""
+    for words in map(np.ndarray.tolist, shaders_in(vmfb)):
+        assert words[1] >= 0x10400, "the entry point lists its buffers, which takes SPIR-V 1.4"
+        at, found = 5, []
+        while at < len(words):
             found.append((words[at] & 0xFFFF, words[at + 1 : at + (words[at] >> 16)]))
             at += words[at] >> 16
         yield found
@@ -149,17 +154,23 @@ def test_no_two_invocations_of_a_shader_do_the_same_work(bundle_for):
         assert asked >= {axis for axis, count in enumerate(size) if count > 1}
 
 
-def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, needs_vulkan):
+def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, needs_vulkan, request):
     needs_vulkan()
     adapter = next((each for each in _vulkan.adapters() if each.matrix_sides), None)
+    if adapter is None and (prefix := request.config.getoption("--vulkan-tools")):
+        # A process keeps the drivers that it started with.
+        environment = os.environ | {"VK_ICD_FILENAMES": str(next(prefix.glob("share/vulkan/icd.d/lvp*")))}
+        command = "-m", "pytest", "--slow", f"--basetemp={tmp_path}", request.node.nodeid
+        assert "1 passed" in succeed(sys.executable, *command, cwd=ROOT, env=environment)
+        return
     if adapter is None:
         pytest.skip("no Vulkan device has cooperative matrices; lavapipe has them in Mesa 26")
     side, sizes = adapter.matrix_sides[0], Sizes(2, 37, 72)
-    tile = Tile(4 * side, 4 * side, 2 * side, 2, 2, fragment=side, subgroup=adapter.subgroup, buffers=2)
+    tile = Tile(4 * side, 4 * side, 2 * side, 2, 2, fragment=side, subgroup=adapter.subgroups[0], buffers=2)
     tiling = replace(Tiling.load("cooperative"), chunk=8 * side, tiles={"default": tile})
     needs = {"invocations": 256, "shared_bytes": 32768, "buffers": 16}
     spec = _targets._vulkan_target(
-        "vulkan", {}, **needs, cooperative={"side": side, "subgroup": adapter.subgroup}
+        "vulkan", {}, **needs, cooperative={"side": side, "subgroup": tile.subgroup}
     )
     for case in (CASES["ragged_width_101x37"], CASES["fused_ragged"]):
         programs, kernels = (
@@ -170,3 +181,38 @@ def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, n
         trial = Trial(runtime.load(tmp_path / "out", "vulkan"), sizes, "f16", tiling.chunk)
         case.run(trial)
         assert trial.misses == []
+
+
+@pytest.mark.parametrize(
+    ("sizes", "entries"),
+    [((2, 64, 128), "relu_lowrank"), pytest.param((2, 37, 72), "all", marks=pytest.mark.slow)],
+)
+def test_the_cooperative_shaders_keep_to_vulkans_memory_model(tmp_path, spirv_val, sizes, entries):
+    options = dict(zip(("heads", "embd", "latent"), sizes, strict=True), entries=entries, modules_only=True)
+    built = compiler.build(tmp_path, dtype="f16", target="vulkan-cooperative", **options)
+    assert complaints(tmp_path, spirv_val()) == []
+    vulkan, barrier, variable, workgroup, shared = 3, 224, 59, 4, 0x20
+    modules = shaders(built.content(built.manifest.targets[0].file))
+    modules = [each for each in modules if (MEMORY_MODEL, [0, vulkan]) in each]
+    assert modules
+    for shader in modules:
+        constants = {each[1]: each[2] for opcode, each in shader if opcode == 43}
+        # AcquireRelease, WorkgroupMemory, MakeAvailable and MakeVisible
+        assert {constants[each[2]] for opcode, each in shader if opcode == barrier} == {0x6108}
+        arrays = {each[1] for opcode, each in shader if opcode == variable and each[2] == workgroup}
+        pointers = {each[1] for opcode, each in shader if opcode == ACCESS_CHAIN and each[2] in arrays}
+        accesses = [each for opcode, each in shader if opcode in (LOAD, STORE) and pointers & set(each[:3])]
+        assert {each[-1] for each in accesses} == {shared}
+
+
+def test_a_portability_driver_counts_as_it_does_for_iree(tmp_path, needs_vulkan):
+    needs_vulkan()
+    listed = os.environ.get("VK_ICD_FILENAMES") or next(Path("/usr/share/vulkan/icd.d").glob("lvp*"), None)
+    if not listed:
+        pytest.skip("needs lavapipe")
+    driver = json.loads(Path(listed).read_text())
+    driver["file_format_version"], driver["ICD"]["is_portability_driver"] = "1.0.1", True
+    (tmp_path / "driver.json").write_text(json.dumps(driver))
+    program = "import sys; from dragon_iree import runtime; print(runtime.load(sys.argv[1], 'vulkan'))"
+    environment = os.environ | {"VK_ICD_FILENAMES": str(tmp_path / "driver.json")}
+    assert "on vulkan:0" in succeed(sys.executable, "-c", program, FORMAT_1, env=environment)
