@@ -22,7 +22,7 @@ def validator(prefix, required):
     """Cooperative matrices came in SPIRV-Tools 2023.4."""
     path = shutil.which("spirv-val", path=prefix and prefix / "bin")
     printed = subprocess.run([path, "--version"], capture_output=True, text=True).stdout if path else ""
-    if not (found := re.search(r"v(\d{4})", printed)) or int(found[1]) < 2024:
+    if not (found := re.search(r"Tools v?(\d{4})", printed)) or int(found[1]) < 2024:
         (pytest.fail if required else pytest.skip)("needs spirv-val, from SPIRV-Tools 2024 or later")
     return path
 
