@@ -15,11 +15,12 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 
 from dragon_iree import BlockPattern, _notes, models, reference
+from dragon_iree._dtypes import DTYPES
 from dragon_iree.compiler import _entries
 from dragon_iree.conformance import _fused, _layer
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.kernels.cuda.tiling import Tiling
-from dragon_iree.ops import _stages
+from dragon_iree.ops import _dropout, _stages
 from dragon_iree.ops._primitive import Lowering, lowering
 from tests.jax_module import JaxModule
 
@@ -43,9 +44,39 @@ def assembly(text, constraints, operands, *rest, **named):
     return operands[0]
 
 
+def teach_bf16():
+    """The interpreter keeps bf16 as integers, and adds them as such."""
+    numpy_dtype, builder = interpreter._get_np_dtype, interpreter.InterpreterBuilder
+
+    def cast(self, source, kind, rounding=None):
+        numbers = source.data
+        if rounding == interpreter._ir.ROUNDING_MODE.RTZ:
+            assert (source.dtype.scalar, kind.scalar) == (tl.float32, tl.bfloat16)
+            numbers = (numbers.view(np.uint32) >> 16 << 16).view(np.float32)
+        return TensorHandle(numbers.astype(interpreter._get_np_dtype(kind)), kind.scalar)
+
+    def dot(self, left, right, total, *rest):
+        product = left.data.astype(np.float32) @ right.data.astype(np.float32)
+        return TensorHandle(product + total.data, total.dtype.scalar)
+
+    def load(self, pointers, mask, other, *rest, **hints):
+        kind = pointers.get_element_ty()
+        dtype = interpreter._get_np_dtype(kind)
+        fill = (other.data if other else np.zeros(pointers.data.shape, dtype)).view(f"u{dtype.itemsize}")
+        loaded = interpreter._interpreter.load(pointers.data, mask.data, fill, fill.dtype)
+        return TensorHandle(loaded.view(dtype), kind)
+
+    def store(self, pointers, value, mask, *rest, **hints):
+        interpreter._interpreter.store(pointers.data, value.data.view(f"u{value.data.itemsize}"), mask.data)
+
+    interpreter._get_np_dtype = lambda kind: DTYPES["bf16"] if kind.scalar.is_bf16() else numpy_dtype(kind)
+    builder.cast_impl = builder.create_fp_to_fp = cast
+    builder.create_dot, builder.create_masked_load, builder.create_masked_store = dot, load, store
+
+
 def guarded(shape, dtype):
     """An array of NaN between two more stretches of NaN, which show a stray read or write."""
-    whole = np.full(int(np.prod(shape)) + 2 * GUARD, np.nan if dtype.kind == "f" else 99, dtype)
+    whole = np.full(int(np.prod(shape)) + 2 * GUARD, 99 if dtype.kind == "i" else np.nan, dtype)
     return whole, whole[GUARD:-GUARD].reshape(shape)
 
 
@@ -134,6 +165,21 @@ def fused(trial):
     _fused.check(trial, 17, np.where(latents < 32, latents >= 16, np.resize([1, 0.5, 0, -2], len(latents))))
 
 
+def dropout(trial):
+    """The kernel drops the very places that JAX's definition does."""
+    heads, embd, latent = trial.sizes
+    ones = np.ones(latent, np.float32)
+    inputs = [trial.rounded(np.ones(shape)) for shape in ((2, 1, 21, embd), (heads, embd, latent))]
+    inputs += [np.zeros((heads, latent), np.float32), np.zeros((), np.float32), ones]
+    inputs.append(trial.rounded(np.ones((2, heads, 21, latent))))
+    for seed, rate in (([2**31 - 9, -5], 0.25), ([0, 0], 0.9), ([7, 1], 0), ([7, 1], 1)):
+        chance = np.int32(seed), np.array(rate, np.float32)
+        with lowering(trial.module.how):
+            kept = np.asarray(_dropout.project_dropped(*inputs, *chance)) != 0
+        trial.holds(f"rate {rate}", (kept == _dropout.kept(kept.shape, *map(jnp.asarray, chance))).all())
+        trial.holds(f"drops about {rate}", abs(1 - kept.mean() - rate) < 0.03)
+
+
 def skipping(trial):
     """A dead tile's weights are never read into a product, so NaN there reaches no result."""
     inputs = trial.lowrank_inputs(1, 5) | {"mask": BlockPattern.from_blocks(32, [1])}
@@ -195,14 +241,13 @@ def main(scenario, dtype, architecture, embd, latent):
     InterpretedFunction.__call__ = lambda self, *arguments, **named: self.rewrite()(*arguments, **named)
     # It has no inline assembly either. The kernels use a shuffle that moves nothing, a sine and a cosine.
     tl.inline_asm_elementwise = assembly
-    from dragon_iree.kernels.cuda import layers, primitives
+    teach_bf16()
+    from dragon_iree.kernels.cuda import layers
 
-    # Nor has it bf16. Three f16 planes hold numbers of ordinary size as well.
-    primitives.PLANE = np.dtype(np.float16)
     tiling = small(Tiling.load(architecture, dtype))
     module = JaxModule(Lowering(tiling.chunk, layers.Layers(tiling, interpret)))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
-    scenarios = {run.__name__: run for run in (recurrent, tokens, lowrank, fused, layer, skipping)}
+    scenarios = {run.__name__: run for run in (recurrent, tokens, lowrank, fused, layer, dropout, skipping)}
     (scenarios | {"stages": lambda trial: stages(trial, tiling)})[scenario](trial)
     print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")
     return 1 if trial.misses or not trial.verdicts else 0

@@ -1,21 +1,18 @@
-"""What a build refuses, what it writes, and the CUDA modules, which are built and assembled without a GPU."""
+"""What a build refuses, and what it writes."""
 
 import importlib.metadata
 import re
-import subprocess
 import sys
 from dataclasses import replace
 
 import jax
 import pytest
-import triton
 from jax.extend.mlir import ir
 from jax.interpreters import mlir
 
 from dragon_iree import DragonError, compiler
 from dragon_iree import bundle as bundles
 from dragon_iree.compiler import _entries, _kernels, _module, _targets
-from dragon_iree.conformance._case import GENERAL
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.kernels.cuda.primitives import Primitives
 from dragon_iree.kernels.cuda.tiling import Tile, Tiling
@@ -23,17 +20,9 @@ from dragon_iree.kernels.tiled import tiling as tiled
 from dragon_iree.ops._primitive import Lowering, lowering
 from dragon_iree.runtime._executable import Slot
 from tests.setups import Setup
+from tests.test_cuda_builds import TRAIN, assemble
 
 SIZES = {"heads": 2, "embd": 8, "latent": 16}
-TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
-RAGGED = {"heads": 3, "embd": 37, "latent": 101}
-ELEMENTWISE = {"weigh", "split", "step", "history", "add_parts", "add_terms"}
-
-
-def assemble(ptx, gpu, folder):
-    (folder / "kernel.ptx").write_bytes(ptx)
-    command = [triton.knobs.nvidia.ptxas.path, "-O1", f"-arch={gpu}", "kernel.ptx", "-o", "kernel.cubin"]
-    subprocess.run(command, check=True, cwd=folder)
 
 
 @pytest.mark.parametrize(
@@ -157,48 +146,6 @@ def test_a_tile_past_the_shared_memory_limit_is_refused():
     )
     with pytest.raises(DragonError, match="sm80 allows 101376"):
         _module.splice(_entries.select(1, 256, 256, "bf16", ["=relu_lowrank_backward_x"]), kernels, 1)
-
-
-@pytest.mark.parametrize(
-    ("architecture", "dtype", "sizes", "entries"),
-    [
-        ("sm90", "bf16", TRAIN, "=recurrent_attention_backward_stateless"),
-        ("sm90", "f16", TRAIN, "=relu_lowrank_rotated,=relu_lowrank_gated_backward_gate"),
-        ("sm90", "f32", TRAIN, "=relu_lowrank,=recurrent_attention"),
-        ("sm80", "f16", TRAIN, "=relu_lowrank_backward,=recurrent_attention"),
-        pytest.param("sm80", "f32", RAGGED, ",".join(GENERAL), marks=pytest.mark.slow),
-        pytest.param("sm90", "bf16", TRAIN, ",".join(GENERAL), marks=pytest.mark.slow),
-    ],
-    ids=["sm90-bf16", "sm90-f16-fused", "sm90-f32", "sm80-f16", "sm80-f32-ragged", "sm90-bf16-general"],
-)
-def test_cuda_modules_build_and_their_ptx_assembles(tmp_path, architecture, dtype, sizes, entries):
-    entries += ",=recurrent_attention_step"
-    built = compiler.build(
-        tmp_path / "out",
-        **sizes,
-        dtype=dtype,
-        target=f"cuda-{architecture}",
-        entries=entries,
-        modules_only=True,
-    )
-    (target,) = built.manifest.targets
-    assert (target.kernels, target.in_place) == ("tensor-core", True)
-    assert target.dispatches["recurrent_attention_step"][0] == "step"
-
-    # Every kernel in the module is one of ours: IREE generated none.
-    vmfb = built.content(target.file)
-    kernels = [
-        (re.search(rb"\.entry (\w+)", ptx)[1].decode(), ptx)
-        for ptx in re.findall(rb"\.version \d[^\0]+", vmfb)
-    ]
-    assert {name for name, _ in kernels} == {name for names in target.dispatches.values() for name in names}
-    assert b"site-packages" not in vmfb
-
-    # The sm_80 code also has to assemble for the RTX cards.
-    gpu = {"sm90": "sm_90a", "sm80": "sm_89"}[architecture]
-    for name, ptx in kernels:
-        assert (b"mma" in ptx) == (name not in ELEMENTWISE), name
-        assemble(ptx, gpu, tmp_path)
 
 
 def test_backward_scratch_at_the_train_shape_is_under_a_gibibyte():

@@ -1,4 +1,4 @@
-"""The Triton kernels' arithmetic and indexing, in Triton's interpreter. It has no bf16."""
+"""The Triton kernels' arithmetic and indexing, in Triton's interpreter."""
 
 import os
 import subprocess
@@ -13,13 +13,19 @@ import pytest
     [
         "recurrent f32 sm80 19 21",
         "recurrent f16 sm90 16 24",
-        "tokens f16 sm90 37 40",
+        "recurrent bf16 sm90 19 24",
+        "tokens bf16 sm90 37 40",
         "lowrank f16 sm90 24 40",
+        "lowrank bf16 sm80 24 40",
         "lowrank f32 sm90 24 40",
         "lowrank f32 sm80 19 37",
         "fused f16 sm90 24 40",
+        "fused bf16 sm90 19 38",
         "fused f32 sm80 19 38",
         "layer f16 sm90 16 24",
+        "layer bf16 sm80 19 22",
+        "dropout bf16 sm90 16 40",
+        "dropout f32 sm80 5 38",
         "stages f16 sm90 16 40",
         "stages f16 sm90 19 38",
         "skipping f32 sm90 8 40",

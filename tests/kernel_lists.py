@@ -1,0 +1,67 @@
+"""The kernels that each entry point runs, for a few sizes. It traces the builds and compiles nothing.
+
+usage: python -m tests.kernel_lists    writes kernel_lists.txt again, after a change that is meant to alter it
+"""
+
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from dragon_iree import compiler, models
+from dragon_iree.compiler import _parts, _tiled
+from dragon_iree.kernels.cuda import ptx
+
+FILE = Path(__file__).with_suffix(".txt")
+# A target, a dtype and D. The first of each group lists every entry point, and the others those that differ.
+GROUPS = {
+    "Triton": ["cuda-sm90 bf16 256", "cuda-sm90 bf16 384", "cuda-sm90 f32 256", "cuda-sm80 bf16 256"],
+    "MLIR": ["cpu-avx2 f32 128", "vulkan-desktop f32 2050", "vulkan-portable f32 128"],
+}
+HEADS, LATENT = 2, 512
+
+
+def write_checkpoint(file, heads, embd, latent):
+    shapes = dict.fromkeys(("encoder", "encoder_v"), (heads, embd, latent))
+    shapes |= {"decoder": (heads * latent, embd), "embed.weight": (256, embd), "lm_head": (embd, 256)}
+    save_file({name: np.ones(shape, np.float32) for name, shape in shapes.items()}, file)
+    return file
+
+
+def traced(setup):
+    """Each entry point's line, for the shared input and for a model of one layer."""
+    target, dtype, embd = setup.split()
+    options = {"target": target, "dtype": dtype, "modules_only": True, "cache": False}
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(_parts, "compile_module", return_value=(b"", {}, 0)),
+        mock.patch.multiple(_tiled, _simplified=str, render=lambda *given, **named: ""),
+        mock.patch.object(ptx, "compile_kernel", lambda launch, _: ptx.Kernel(launch.name, "", 32, 0, 0, 2)),
+    ):
+        checkpoint = write_checkpoint(Path(folder, "checkpoint"), HEADS, int(embd), LATENT)
+        sizes = {"heads": HEADS, "embd": int(embd), "latent": LATENT}
+        built = [
+            compiler.build(Path(folder, "ops"), **sizes, entries="all", **options),
+            models.build(Path(folder, "model"), checkpoint, layers=1, **options),
+        ]
+    return [
+        f"{entry}: {' '.join(kernels)}"
+        for each in built
+        for entry, kernels in each.manifest.targets[0].dispatches.items()
+        if not entry.endswith("_per_head")
+    ]
+
+
+def text(group):
+    first, *others = map(traced, GROUPS[group])
+    sections = [first, *([line for line in each if line not in first] for each in others)]
+    return "".join(
+        f"[{setup}]\n" + "".join(f"{line}\n" for line in lines) + "\n"
+        for setup, lines in zip(GROUPS[group], sections, strict=True)
+    )
+
+
+if __name__ == "__main__":
+    FILE.write_text("".join(map(text, GROUPS)))

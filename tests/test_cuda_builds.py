@@ -1,0 +1,98 @@
+"""The CUDA modules, which are built and assembled without a GPU."""
+
+import re
+import subprocess
+
+import pytest
+import triton
+
+from dragon_iree import compiler, models
+from dragon_iree.conformance._case import GENERAL
+from tests import kernel_lists
+
+TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
+RAGGED = {"heads": 3, "embd": 37, "latent": 101}
+WITHOUT_MATMUL = {
+    *("weigh", "split", "step", "history", "add_parts", "add_terms", "normalize", "normalize_back", "settle"),
+}
+FUSED = "=relu_lowrank_gated", "=relu_lowrank_gated_backward", "=relu_lowrank_rotated"
+LAYER = "=layer_keeping", "=layer_backward_keeping"
+# The kernels of the 25M model's sizes that spill registers, by architecture and dtype.
+SPILLS = {}
+
+
+def kernels_in(built):
+    """The name and the PTX of each kernel that Triton made. IREE's own come in one piece."""
+    (target,) = built.manifest.targets
+    assert (target.kernels, target.in_place) == ("tensor-core", True)
+    vmfb = built.content(target.file)
+    assert b"site-packages" not in vmfb
+    found = [(re.findall(rb"\.entry (\w+)", ptx), ptx) for ptx in re.findall(rb"\.version \d[^\0]+", vmfb)]
+    named = {name for names in target.dispatches.values() for name in names}
+    return [(names[0].decode(), ptx) for names, ptx in found if names[0].decode() in named]
+
+
+def assemble(ptx, gpu, folder):
+    """The bytes that a thread spills."""
+    (folder / "kernel.ptx").write_bytes(ptx)
+    command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch={gpu}", "kernel.ptx", "-o", "kernel.cubin"]
+    done = subprocess.run(command, check=True, cwd=folder, capture_output=True, text=True)
+    return max(map(int, re.findall(r"(\d+) bytes spill stores", done.stderr)))
+
+
+def spilling(built, architecture, folder):
+    # The sm_80 code also has to assemble for the RTX cards.
+    gpu, found = {"sm90": "sm_90a", "sm80": "sm_89"}[architecture], set()
+    kernels = kernels_in(built)
+    assert kernels
+    for name, ptx in kernels:
+        assert (b"mma" in ptx) == (name not in WITHOUT_MATMUL), name
+        found |= {name} if assemble(ptx, gpu, folder) else set()
+    return found
+
+
+def build(folder, architecture, dtype, sizes, entries):
+    options = {"target": f"cuda-{architecture}", "entries": entries, "modules_only": True}
+    return compiler.build(folder / "out", **sizes, dtype=dtype, **options)
+
+
+@pytest.mark.parametrize("group", kernel_lists.GROUPS)
+def test_each_entry_point_runs_the_kernels_that_are_listed(group):
+    found = kernel_lists.text(group)
+    listed = kernel_lists.FILE.read_text()
+    assert found == listed[listed.index(found.partition("\n")[0]) :][: len(found)]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "dtype"),
+    [
+        ("sm90", "bf16"),
+        *(
+            pytest.param(*each, marks=pytest.mark.slow)
+            for each in [("sm90", "f32"), ("sm80", "f16"), ("sm80", "f32")]
+        ),
+    ],
+)
+def test_the_ops_and_the_layer_assemble_and_only_the_listed_kernels_spill(tmp_path, architecture, dtype):
+    built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER])
+    assert spilling(built, architecture, tmp_path) == SPILLS.get((architecture, dtype), set())
+
+
+@pytest.mark.slow
+def test_ragged_sizes_assemble_and_have_no_code_of_irees(tmp_path):
+    built = build(tmp_path, "sm80", "f32", RAGGED, GENERAL)
+    spilling(built, "sm80", tmp_path)
+    assert len(kernels_in(built)) == built.content(built.manifest.targets[0].file).count(b".entry ")
+
+
+@pytest.mark.parametrize(
+    ("architecture", "weights"), [("sm90", "int8"), pytest.param("sm80", "bf16", marks=pytest.mark.slow)]
+)
+def test_the_model_assembles(tmp_path, architecture, weights):
+    checkpoint = kernel_lists.write_checkpoint(tmp_path / "checkpoint", *TRAIN.values())
+    options = {"target": f"cuda-{architecture}", "dtype": "bf16", "weights": weights, "modules_only": True}
+    built = models.build(tmp_path / "out", checkpoint, layers=2, decay="alibi", **options)
+    assert spilling(built, architecture, tmp_path) == SPILLS.get((architecture, "model"), set())
+    for ptx in re.findall(rb"\.version \d[^\0]+", built.content(built.manifest.targets[0].file)):
+        if b".entry attend" in ptx:
+            assemble(ptx, "sm_89", tmp_path)
