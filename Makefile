@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Triton is large, so the demo installs it only where there is an NVIDIA card.
+# Triton is large, so the demo installs it only where there is an NVIDIA GPU.
 DEMO_EXTRAS := $(if $(shell command -v nvidia-smi),[cuda])
 # The tests use PyTorch only on the CPU. It is installed first, so that our Triton replaces any that it brings.
 TORCH ?= torch==2.13.0

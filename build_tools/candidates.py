@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from dragon_iree import _benchmark as work
-from dragon_iree._benchmark import Workload
-from dragon_iree.kernels.cuda.tiling import Tile
+from dragon_iree.conformance import _timing as work
+from dragon_iree.conformance._timing import Workload
+from dragon_iree.kernels.triton.tiling import Tile
 
 
 class Group(NamedTuple):
@@ -38,15 +38,15 @@ _LOWRANK = Group(
 )
 GROUPS = {
     "project": Group(("=relu_lowrank",), ((work.LOWRANK, "train"),)),
-    "gate": _LOWRANK,
-    "project_back": _LOWRANK,
-    "correlate": _LOWRANK,
-    "sweep": _FORWARD,
-    "read_context": _FORWARD,
-    "scores_backward": _TRAINING,
-    "scan_reverse": _BACKWARD,
-    "read_value": _BACKWARD,
-    "read_query": _TRAINING,
+    "relu_backward": _LOWRANK,
+    "input_gradient": _LOWRANK,
+    "weight_gradient": _LOWRANK,
+    "chunk_states_scores": _FORWARD,
+    "chunk_output": _FORWARD,
+    "chunk_scores_backward": _TRAINING,
+    "chunk_states_backward": _BACKWARD,
+    "value_gradient": _BACKWARD,
+    "query_gradient": _TRAINING,
     "step": Group(("=recurrent_attention_step",), ((work.STEP, "step"),)),
 }
 
@@ -71,29 +71,38 @@ PLANES = [
 ]
 # Ampere and later, within 99 KB.
 AMPERE = [T(128, 128, 32, 8), T(128, 128, 32, 4, 4), T(128, 128, 64)]
-PRODUCTS = ("project_back", "correlate", "read_context", "read_value")
+MATMULS = ("input_gradient", "weight_gradient", "chunk_output", "value_gradient")
 
 TRIED: dict[tuple[str, str], dict[str, Sequence[Tile | tuple[Tile, Tile]]]] = {
     ("sm90", "bf16"): {
-        **dict.fromkeys(("project", "gate"), RESIDENT),
-        **dict.fromkeys(PRODUCTS, LONG_SUMS),
-        "sweep": [(scan, replace(SCANS[1], spread=spread)) for scan in SCANS for spread in (None, 45, 85)],
-        "scores_backward": [T(64, 64, 64), T(128, 128, 64, 8)],
-        "scan_reverse": SCANS,
-        "read_query": [replace(LONG_SUMS[1], programs=132), T(128, 128, 32, 4, 4, tma=True, programs=264)],
+        **dict.fromkeys(("project", "relu_backward"), RESIDENT),
+        **dict.fromkeys(MATMULS, LONG_SUMS),
+        "chunk_states_scores": [
+            (scan, replace(SCANS[1], interleaved=interleaved))
+            for scan in SCANS
+            for interleaved in (None, 45, 85)
+        ],
+        "chunk_scores_backward": [T(64, 64, 64), T(128, 128, 64, 8)],
+        "chunk_states_backward": SCANS,
+        "query_gradient": [
+            replace(LONG_SUMS[1], programs=132),
+            T(128, 128, 32, 4, 4, tma=True, programs=264),
+        ],
     },
     ("sm90", "f32"): {
-        **dict.fromkeys(("project", "gate"), tuple(replace(each, programs=256) for each in PLANES)),
-        **dict.fromkeys(("project_back", "correlate"), PLANES),
-        **dict.fromkeys(("read_context", "read_value", "scan_reverse"), SPLIT),
-        "read_query": [replace(each, programs=264) for each in SPLIT],
-        "sweep": [(scan, SPLIT[2]) for scan in SPLIT],
+        **dict.fromkeys(("project", "relu_backward"), tuple(replace(each, programs=256) for each in PLANES)),
+        **dict.fromkeys(("input_gradient", "weight_gradient"), PLANES),
+        **dict.fromkeys(("chunk_output", "value_gradient", "chunk_states_backward"), SPLIT),
+        "query_gradient": [replace(each, programs=264) for each in SPLIT],
+        "chunk_states_scores": [(scan, SPLIT[2]) for scan in SPLIT],
         "step": [T(16, 256, 64, 4, 1), T(32, 256, 128, 8, 1)],
     },
     ("sm80", "bf16"): {
-        **dict.fromkeys((*PRODUCTS, "scan_reverse", "read_query"), AMPERE),
-        **dict.fromkeys(("project", "gate"), tuple(replace(each, programs=256) for each in AMPERE)),
-        "sweep": [(each, replace(each, spread=spread)) for each in AMPERE for spread in (None, 85)],
+        **dict.fromkeys((*MATMULS, "chunk_states_backward", "query_gradient"), AMPERE),
+        **dict.fromkeys(("project", "relu_backward"), tuple(replace(each, programs=256) for each in AMPERE)),
+        "chunk_states_scores": [
+            (each, replace(each, interleaved=interleaved)) for each in AMPERE for interleaved in (None, 85)
+        ],
     },
 }
 
@@ -103,6 +112,8 @@ def candidates() -> Iterator[Candidate]:
         for group, choices in groups.items():
             for choice in choices:
                 tiles = (
-                    {group: choice} if isinstance(choice, Tile) else {"scan": choice[0], "scores": choice[1]}
+                    {group: choice}
+                    if isinstance(choice, Tile)
+                    else {"chunk_states": choice[0], "chunk_scores": choice[1]}
                 )
                 yield Candidate(architecture, dtype, group, tiles)

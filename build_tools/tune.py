@@ -1,8 +1,8 @@
 """Chooses the CUDA kernels' tiles by timing whole calls. Its halves can run on different machines.
 
 python -m build_tools.tune build FOLDER    needs the compiler: a bundle for each candidate
-python -m build_tools.tune run FOLDER      needs the card and PyTorch: checks and times each bundle
-python -m build_tools.tune write FOLDER    puts the fastest right ones in kernels/cuda/tiles/
+python -m build_tools.tune run FOLDER      needs the GPU and PyTorch: checks and times each bundle
+python -m build_tools.tune write FOLDER    puts the fastest right ones in kernels/triton/tiles/
 """
 
 import argparse
@@ -16,27 +16,29 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from build_tools.benchmark.rows import Row
+from build_tools.benchmark.suites.ops.rows import Row
 from build_tools.candidates import GROUPS, Candidate, candidates
 from dragon_iree import DragonError, runtime
-from dragon_iree._benchmark import median_ms, place
-from dragon_iree.kernels.cuda import tiling
-from dragon_iree.kernels.cuda.tiling import Tile, Tiling
+from dragon_iree.conformance._timing import median_ms, place
+from dragon_iree.kernels.triton import tiling
+from dragon_iree.kernels.triton.tiling import Tile, Tiling
 
 PLAN, TIMES = "candidates.json", "times.jsonl"
 SPAWN = multiprocessing.get_context("spawn")
 
 
 def _build_one(folder: Path, name: str, candidate: Candidate) -> bool:
-    from dragon_iree.compiler import _entries, _kernels, _parts, _targets
+    from dragon_iree.compiler import _artifacts, _targets
+    from dragon_iree.compiler.entries import built_in
+    from dragon_iree.compiler.lowering import kernel_sets
 
     architecture, dtype, group, tiles = candidate
     shipped, (row, *_) = Tiling.load(architecture, dtype), _rows(group, dtype)
     sizes = row.shape.heads, row.shape.embd, row.shape.latent, dtype
-    kernels = _kernels.tensor_core(architecture, replace(shipped, tiles=shipped.tiles | tiles))
-    spec, programs = _targets.TARGETS[f"cuda-{architecture}"], _entries.select(*sizes, GROUPS[group].entries)
+    kernels = kernel_sets.tensor_core(architecture, replace(shipped, tiles=shipped.tiles | tiles))
+    spec, programs = _targets.TARGETS[f"cuda-{architecture}"], built_in.select(*sizes, GROUPS[group].entries)
     try:
-        _parts.write_module(folder / name, sizes, programs, spec, kernels)
+        _artifacts.write_module(folder / name, sizes, programs, spec, kernels)
     except DragonError as error:
         print(f"{name}: left out: {error}", flush=True)
         return False
@@ -72,7 +74,7 @@ def _load(path: Path) -> None:
 
 
 def measure(folder: Path) -> None:
-    from build_tools.benchmark import problem
+    from build_tools.benchmark.suites.ops import problem
 
     def note(**record: Any) -> None:
         with (folder / TIMES).open("a") as file:
@@ -95,9 +97,9 @@ def measure(folder: Path) -> None:
             placed, expected = prepared[row]
             call = row.workload.bind(module, placed)
             if index == 0:
-                worst = max(problem.errors(row, call(), expected).values())
+                worst = problem.error_share(row, call(), expected)
             times.append(round(median_ms(call, 0.15), 4))
-        note(name=name, card=module.selection.device_name, milliseconds=times, error_share=round(worst, 3))
+        note(name=name, gpu=module.selection.device_name, milliseconds=times, error_share=round(worst, 3))
 
 
 def run(folder: Path) -> None:
@@ -127,11 +129,11 @@ def write(folder: Path) -> None:
         if record.get("error_share", 2) <= 1:
             key, score = (architecture, dtype, group), sum(record["milliseconds"])
             if key not in best or score < best[key][0]:
-                best[key] = score, tiles, record["card"]
-    for (architecture, dtype, _), (_, tiles, card) in best.items():
+                best[key] = score, tiles, record["gpu"]
+    for (architecture, dtype, _), (_, tiles, gpu) in best.items():
         path = tiling.FOLDER / f"{architecture}.json"
         table = json.loads(path.read_text())
-        table["tuned_on"] = card
+        table["tuned_on"] = gpu
         table[tiling.width_class(dtype)]["tiles"] |= {kernel: _brief(tile) for kernel, tile in tiles.items()}
         # One line for each tile.
         text = re.sub(

@@ -4,8 +4,9 @@
 `models` has the whole model. Importing this package imports none of these.
 """
 
-from dragon_iree._errors import DragonError
-from dragon_iree._pattern import BlockPattern
+from dragon_iree._core.config import BDHConfig
+from dragon_iree._core.errors import DragonError
+from dragon_iree._core.pattern import BlockPattern
 
 __version__ = "0.1.0"
-__all__ = ["BlockPattern", "DragonError"]
+__all__ = ["BDHConfig", "BlockPattern", "DragonError"]

@@ -57,7 +57,7 @@ def parse() -> argparse.Namespace:
         if not getattr(options, name) >= least:
             parser.error(f"--{name}: needs to be at least {least}")
     if options.device == "cuda" and int(os.environ.get("LOCAL_RANK", 0)) >= torch.cuda.device_count():
-        parser.error("--device cuda: needs a card for each process")
+        parser.error("--device cuda: needs a GPU for each process")
     if options.output.is_dir():
         parser.error(f"{options.output}: is a folder; name a file")
     if not options.text.is_file() or options.text.stat().st_size <= options.context:
@@ -78,8 +78,8 @@ def pieces(text: np.ndarray, row: int, options: argparse.Namespace) -> Iterator[
 
 def train(options: argparse.Namespace) -> BDH:
     rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    on_card = options.device == "cuda"
-    if on_card:
+    on_gpu = options.device == "cuda"
+    if on_gpu:
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     for bundle in options.bundle:
         use(bundle)
@@ -91,7 +91,7 @@ def train(options: argparse.Namespace) -> BDH:
     torch.manual_seed(options.seed + rank)
     forward: Any = torch.compile(model, fullgraph=True) if options.compile else model
     if ranks > 1:
-        torch.distributed.init_process_group("nccl" if on_card else "gloo")
+        torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
         forward = torch.nn.parallel.DistributedDataParallel(forward, broadcast_buffers=False)
 
     text, state = np.fromfile(options.text, np.uint8), model.initial_state(options.batch)
@@ -103,7 +103,7 @@ def train(options: argparse.Namespace) -> BDH:
         for _ in range(options.steps):
             read, starts = zip(*map(next, rows), strict=True)
             tokens, afresh = torch.from_numpy(np.stack(read)).to(options.device).long(), torch.tensor(starts)
-            with torch.autocast(options.device, torch.bfloat16, enabled=on_card):
+            with torch.autocast(options.device, torch.bfloat16, enabled=on_gpu):
                 logits, state = forward(tokens[:, :-1], state.reset(afresh))
                 loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
             optimizer.zero_grad()

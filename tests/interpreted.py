@@ -14,14 +14,20 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 
-from dragon_iree import BlockPattern, _notes, models, reference
-from dragon_iree._dtypes import DTYPES
-from dragon_iree.compiler import _entries
+from dragon_iree import BlockPattern, models, reference
+from dragon_iree._core import residuals
+from dragon_iree._core.dtypes import DTYPES
+from dragon_iree._core.operands import Dropout, Relu
+from dragon_iree.compiler.entries import built_in
 from dragon_iree.conformance import _fused, _layer
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
-from dragon_iree.kernels.cuda.tiling import Tiling
-from dragon_iree.ops import _dropout, _stages
+from dragon_iree.kernels.registry import KERNELS, TRITON, Dispatcher
+from dragon_iree.kernels.triton.launch import Launcher
+from dragon_iree.kernels.triton.tiling import Tiling
 from dragon_iree.ops._primitive import Lowering, lowering
+from dragon_iree.ops.layer import arguments, passes
+from dragon_iree.ops.projection.dropout import kept
+from dragon_iree.ops.projection.primitives import project, project_rope
 from tests.jax_module import JaxModule
 
 GUARD = 64
@@ -99,13 +105,22 @@ def interpret(launch):
     return {name: jnp.array(arrays[name][1]) for name in launch.results}
 
 
+class TritonAlone(Dispatcher):
+    """Where an MLIR kernel would serve, the JAX definition runs."""
+
+    def __call__(self, plain, *arguments, **options):
+        if any(each.primitive == plain.__name__ and each.language == TRITON for each in KERNELS):
+            return super().__call__(plain, *arguments, **options)
+        return plain(*arguments, **options)
+
+
 def small(tiling):
     """The tuned tiles and options at an eighth of the size, so that a few dozen tokens cross every edge."""
 
     def shrink(name, tile):
         m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
         k = 32 if tile.k > 128 or name == "step" else 16
-        n = 32 if name == "encode" else n
+        n = 32 if name == "project_rope" else n
         precision = "planes" if tile.precision == "planes" else "ieee"
         return replace(tile, m=m, n=n, k=k, programs=min(tile.programs, 5), precision=precision)
 
@@ -115,15 +130,15 @@ def small(tiling):
 def recurrent(trial):
     inputs = trial.recurrent_inputs(1, 2 * trial.chunk + 5) | {"decay": np.array([0.97, -0.7], np.float32)}
     trial.recurrent("every gradient", inputs)
-    inputs = trial.recurrent_inputs(2, trial.chunk + 1, streams=2) | {
+    inputs = trial.recurrent_inputs(2, trial.chunk + 1, x_heads=2) | {
         "decay": np.array([0, 1.01], np.float32)
     }
     trial.recurrent("no state", inputs | {"rho": None, "grad_rho": None}, ("query", "value", "decay"), False)
 
 
 def tokens(trial):
-    for streams in (1, 2):
-        inputs = forward_only(trial.recurrent_inputs(2, 1, streams))
+    for x_heads in (1, 2):
+        inputs = forward_only(trial.recurrent_inputs(2, 1, x_heads))
         results = zip(
             trial.module.recurrent_attention(**inputs), reference.recurrent_attention(**inputs), strict=True
         )
@@ -138,11 +153,11 @@ def lowrank(trial):
     trial.lowrank("one stream", trial.lowrank_inputs(2, 17))
     for blocks in ([0, 2], [1], []):
         mask = BlockPattern.from_blocks(16, blocks)
-        trial.lowrank(f"blocks {blocks}", trial.lowrank_inputs(1, 5, streams=2) | {"mask": mask})
+        trial.lowrank(f"blocks {blocks}", trial.lowrank_inputs(1, 5, x_heads=2) | {"mask": mask})
 
 
 def with_entries(trial, names):
-    programs = {each.entry.name: each for each in _entries.select(*trial.sizes, trial.dtype, names)}
+    programs = {each.entry.name: each for each in built_in.select(*trial.sizes, trial.dtype, names)}
 
     def call(name, inputs):
         with lowering(trial.module.how):
@@ -154,7 +169,7 @@ def with_entries(trial, names):
 
 
 def layer(trial):
-    _notes.CHUNK = trial.chunk
+    residuals.CHUNK = trial.chunk
     with_entries(trial, ["=layer_backward_keeping"])
     _layer.check(trial, "_keeping", trial.chunk + 3, 0.25)
 
@@ -168,16 +183,15 @@ def fused(trial):
 def dropout(trial):
     """The kernel drops the very places that JAX's definition does."""
     heads, embd, latent = trial.sizes
-    ones = np.ones(latent, np.float32)
-    inputs = [trial.rounded(np.ones(shape)) for shape in ((2, 1, 21, embd), (heads, embd, latent))]
-    inputs += [np.zeros((heads, latent), np.float32), np.zeros((), np.float32), ones]
-    inputs.append(trial.rounded(np.ones((2, heads, 21, latent))))
+    shapes = (2, 1, 21, embd), (heads, embd, latent), (2, heads, 21, latent)
+    x, weight, gate = (trial.rounded(np.ones(shape)) for shape in shapes)
+    relu = Relu(np.zeros((heads, latent), np.float32), np.zeros((), np.float32), np.ones(latent, np.float32))
     for seed, rate in (([2**31 - 9, -5], 0.25), ([0, 0], 0.9), ([7, 1], 0), ([7, 1], 1)):
-        chance = np.int32(seed), np.array(rate, np.float32)
+        chance = Dropout(jnp.int32(seed), jnp.float32(rate))
         with lowering(trial.module.how):
-            kept = np.asarray(_dropout.project_dropped(*inputs, *chance)) != 0
-        trial.holds(f"rate {rate}", (kept == _dropout.kept(kept.shape, *map(jnp.asarray, chance))).all())
-        trial.holds(f"drops about {rate}", abs(1 - kept.mean() - rate) < 0.03)
+            found = np.asarray(project(x, weight, relu, gate, chance)) != 0
+        trial.holds(f"rate {rate}", (found == kept(found.shape, chance)).all())
+        trial.holds(f"drops about {rate}", abs(1 - found.mean() - rate) < 0.03)
 
 
 def skipping(trial):
@@ -194,11 +208,9 @@ def skipping(trial):
     trial.holds("with no live tile nothing is multiplied", not products)
 
 
-def stages(trial, tiling):
-    """A layer's joined stages against their plain definitions, in f32."""
-    from dragon_iree.kernels.cuda.layers import Layers
-
-    (heads, embd, latent), kernels, random = trial.sizes, Layers(tiling, interpret), np.random.default_rng(0)
+def stages(trial):
+    """A layer's fused stages against their plain definitions, in f32."""
+    (heads, embd, latent), random = trial.sizes, np.random.default_rng(0)
     shapes = {
         "encoder": (heads, embd, latent),
         "encoder_v": (heads, embd, latent),
@@ -207,7 +219,7 @@ def stages(trial, tiling):
     shapes |= {"embed.weight": (1, embd), "lm_head": (embd, 1)}
     tensors = {name: random.standard_normal(shape) / 4 for name, shape in shapes.items()}
     x, c = (random.standard_normal((2, count, 19, embd)).astype(np.float16) for count in (1, heads))
-    wide, position = x.astype(np.float32), np.array([3, 2**31 - 99], np.int32)
+    exact, position = x.astype(np.float32), np.array([3, 2**31 - 99], np.int32)
     for stored, rope in (("int8", True), ("f32", False)):
         weights = models.pack(
             tensors,
@@ -216,21 +228,19 @@ def stages(trial, tiling):
             threshold=0.25,
             pattern=BlockPattern.from_blocks(3, range(1, 99, 2)),
         )
-        first, second, third = (
-            {
-                key: each.astype(np.float16) if (key, stored) == ("rows", "f32") else each
-                for key, each in weights[name].items()
-            }
-            for name in ("encoder", "encoder_v", "decoder")
-        )
-        options = np.asarray(weights["threshold"]["encoder"]), weights["mask"]
-        a, query = kernels.encode(x, first, *options, position, weights.get("rope"))
-        results = a, query, *kernels.finish(c, second, *options, a, third, wide)
+        for name in passes.MATRICES if stored == "f32" else ():
+            weights[name]["rows"] = weights[name]["rows"].astype(np.float16)
+        rhos = [np.zeros((2, heads, latent, embd), np.float32)]
+        _, _, layer, angles, *_ = arguments.checked(exact, rhos, weights, position, None, None)
+        with lowering(trial.module.how):
+            a, query = project_rope(x, layer.encoder, layer.relu, angles)
+            results = a, query, *passes.layer_output(c, a, exact, layer)
         expected = (
-            *_stages.encode(wide, first, *options, position, weights.get("rope")),
-            *_stages.finish(c.astype(np.float32), second, *options, a.astype(np.float32), third, wide),
+            *project_rope(exact, layer.encoder, layer.relu, angles),
+            *passes.layer_output(c.astype(np.float32), a.astype(np.float32), exact, layer),
         )
-        for name, result, plain in zip(("a", "query", "x", "narrow x"), results, expected, strict=True):
+        trial.holds("both stages are fused", not trial.module.how.kernels.fallbacks)
+        for name, result, plain in zip(("a", "query", "x", "rounded x"), results, expected, strict=True):
             trial.close(f"{name}, {stored}", result, np.asarray(plain, np.float64), 2e-3)
 
 
@@ -242,13 +252,12 @@ def main(scenario, dtype, architecture, embd, latent):
     # It has no inline assembly either. The kernels use a shuffle that moves nothing, a sine and a cosine.
     tl.inline_asm_elementwise = assembly
     teach_bf16()
-    from dragon_iree.kernels.cuda import layers
-
     tiling = small(Tiling.load(architecture, dtype))
-    module = JaxModule(Lowering(tiling.chunk, layers.Layers(tiling, interpret)))
+    dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
+    module = JaxModule(Lowering(tiling.chunk, dispatcher))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
-    scenarios = {run.__name__: run for run in (recurrent, tokens, lowrank, fused, layer, dropout, skipping)}
-    (scenarios | {"stages": lambda trial: stages(trial, tiling)})[scenario](trial)
+    scenarios = recurrent, tokens, lowrank, fused, layer, dropout, skipping, stages
+    {run.__name__: run for run in scenarios}[scenario](trial)
     print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")
     return 1 if trial.misses or not trial.verdicts else 0
 

@@ -1,4 +1,4 @@
-"""The kernels that each entry point runs, for a few sizes. It traces the builds and compiles nothing.
+"""The kernels that each entry point runs, and the fallbacks, for a few sizes. It compiles nothing.
 
 usage: python -m tests.kernel_lists    writes kernel_lists.txt again, after a change that is meant to alter it
 """
@@ -11,8 +11,9 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from dragon_iree import compiler, models
-from dragon_iree.compiler import _parts, _tiled
-from dragon_iree.kernels.cuda import ptx
+from dragon_iree.compiler import _artifacts
+from dragon_iree.compiler.lowering import mlir_kernels
+from dragon_iree.kernels.triton import ptx
 
 FILE = Path(__file__).with_suffix(".txt")
 # A target, a dtype and D. The first of each group lists every entry point, and the others those that differ.
@@ -36,8 +37,8 @@ def traced(setup):
     options = {"target": target, "dtype": dtype, "modules_only": True, "cache": False}
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(_parts, "compile_module", return_value=(b"", {}, 0)),
-        mock.patch.multiple(_tiled, _simplified=str, render=lambda *given, **named: ""),
+        mock.patch.object(_artifacts, "compile_module", return_value=(b"", {}, 0)),
+        mock.patch.multiple(mlir_kernels, _simplified=str, render=lambda *given, **named: ""),
         mock.patch.object(ptx, "compile_kernel", lambda launch, _: ptx.Kernel(launch.name, "", 32, 0, 0, 2)),
     ):
         checkpoint = write_checkpoint(Path(folder, "checkpoint"), HEADS, int(embd), LATENT)
@@ -46,12 +47,11 @@ def traced(setup):
             compiler.build(Path(folder, "ops"), **sizes, entries="all", **options),
             models.build(Path(folder, "model"), checkpoint, layers=1, **options),
         ]
-    return [
-        f"{entry}: {' '.join(kernels)}"
-        for each in built
-        for entry, kernels in each.manifest.targets[0].dispatches.items()
-        if not entry.endswith("_per_head")
-    ]
+    lines = []
+    for (target,) in (each.manifest.targets for each in built):
+        lines += [f"{entry}: {' '.join(kernels)}" for entry, kernels in target.dispatches.items()]
+        lines += [f"fallback in {each.primitive}: {each.reason}" for each in target.fallbacks]
+    return [line for line in dict.fromkeys(lines) if "_per_head" not in line]
 
 
 def text(group):

@@ -526,7 +526,7 @@ def build(path, cases, target, free):
 
 def misses(module, name, case):
     """Each result that differs from `jax.jit`'s, and any input that the call has changed."""
-    from dragon_iree.runtime._probe import Probe
+    from dragon_iree.conformance._probe import Probe
 
     with jax.default_device(jax.devices("cpu")[0]):
         tree = jax.jit(case.returning_32_bits)(*case.arrays().values())

@@ -4,7 +4,7 @@ import numpy as np
 from filelock import FileLock
 from safetensors.numpy import save_file
 
-from dragon_iree import BlockPattern, reference
+from dragon_iree import BDHConfig, BlockPattern, reference
 from tests.commands import dragon_iree
 
 H, D, N, V = 3, 7, 10, 11
@@ -25,26 +25,13 @@ DECAY, THRESHOLDS, PATTERN = (
 
 
 def error(result, expected):
-    return np.linalg.norm(result - expected) / np.linalg.norm(expected)
+    return reference.judge(result, expected, head_axis=None).error
 
 
 def loop(tokens, start=0, tensors=SMALL, decay=DECAY, pattern=PATTERN):
     """The small model's logits in float64."""
-
-    def norm(x):
-        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-
-    pairs = tensors["encoder"].shape[2] // 2
-    angles = (start + np.arange(tokens.shape[1]))[:, None] * 65536.0 ** (-np.arange(pairs) / pairs)
-    x = norm(tensors["embed.weight"].astype(np.float64)[tokens])[:, None]
-    for _ in range(2):
-        a = reference.relu_lowrank(x, tensors["encoder"], None, THRESHOLDS[0], pattern)
-        c, _ = reference.recurrent_attention(
-            (a.view(complex) * np.exp(1j * angles)).view(float), x, None, decay
-        )
-        y = reference.relu_lowrank(norm(c), tensors["encoder_v"], None, THRESHOLDS[1], pattern)
-        x = norm(x + norm((a * y).swapaxes(1, 2).reshape(*x.shape[:3], -1) @ tensors["decoder"]))
-    return x[:, 0] @ tensors["lm_head"]
+    config = BDHConfig(2, *tensors["encoder"].shape, decay=decay, threshold=THRESHOLDS, pattern=pattern)
+    return reference.logits(config, tensors, tokens, start)
 
 
 def built(path, *arguments):

@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from dragon_iree import DragonError, compiler, ops
-from dragon_iree.compiler import _cache, _entries, _kernels, _module, _parts, _targets
+from dragon_iree.compiler import _artifacts, _cache, _targets
+from dragon_iree.compiler.entries import built_in
+from dragon_iree.compiler.lowering import kernel_sets, pipeline
 from tests.commands import FORMAT_1, ROOT, contents, execute, succeed
 
 SMALL = {"heads": 2, "embd": 4, "latent": 6, "target": "cpu", "entries": "=relu_lowrank"}
@@ -44,17 +46,17 @@ def test_another_checkout_gives_the_same_bytes_and_the_cache_gives_them_without_
 
 def test_results_that_nothing_reads_get_the_same_places_in_scratch_each_time():
     spec = _targets.TARGETS["cpu"]
-    kernels = _kernels.named("tiled", spec, "f32", 4)
+    kernels = kernel_sets.named("tiled", spec, "f32", 4)
 
     def unread(rho, query, value, decay):
         # Each of these steps leaves a state of its own size unread.
         steps = (ops.recurrent_attention(query[..., :n], value, rho[:, :, :n], decay) for n in (3, 4, 5, 6))
         return {"context": sum(context for context, _ in steps)}
 
-    program = replace(_entries.select(1, 4, 6, "f32", ["=recurrent_attention_step"])[0], function=unread)
+    program = replace(built_in.select(1, 4, 6, "f32", ["=recurrent_attention_step"])[0], function=unread)
     program = replace(program, entry=replace(program.entry, results=program.entry.results[:1]))
-    flow = _module._compile(_module.splice([program], kernels, 1).mlir, _module.TO_FLOW, kernels, spec, [])
-    assert len({_module._to_stream(flow, spec) for _ in range(4)}) == 1
+    flow = pipeline._compile(pipeline.splice([program], kernels, 1).mlir, pipeline.TO_FLOW, kernels, spec, [])
+    assert len({pipeline._to_stream(flow, spec) for _ in range(4)}) == 1
 
 
 def test_every_option_is_part_of_the_key(tmp_path, cache, monkeypatch):
@@ -66,7 +68,7 @@ def test_every_option_is_part_of_the_key(tmp_path, cache, monkeypatch):
         raise InterruptedError
 
     compiler.build(tmp_path / "out", **SMALL, modules_only=True)
-    monkeypatch.setattr(_parts, "module", interrupt)
+    monkeypatch.setattr(_artifacts, "module", interrupt)
     compiler.build(tmp_path / "out", **SMALL, modules_only=True)
     for change in (
         {"heads": 3}, {"embd": 5}, {"latent": 7}, {"dtype": "f16"}, {"target": "vulkan-portable"},
@@ -83,13 +85,13 @@ def test_every_option_is_part_of_the_key(tmp_path, cache, monkeypatch):
 
 @pytest.mark.parametrize(
     "name",
-    ["dragon_iree/ops/_recurrent.py", "dragon_iree/kernels/tiled/tiles/avx2.json", "mlir/entry.mlir", None],
+    ["dragon_iree/ops/layer/passes.py", "dragon_iree/kernels/mlir/tiles/avx2.json", "mlir/entry.mlir", None],
 )
 def test_the_source_and_the_tools_are_part_of_the_key(tmp_path, monkeypatch, name):
     for folder in ("dragon_iree", "mlir"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.setattr(_cache, "PACKAGE", tmp_path / "dragon_iree")
-    monkeypatch.setattr(_cache._templates, "folder", lambda: tmp_path / "mlir")
+    monkeypatch.setattr(_cache.templates, "folder", lambda: tmp_path / "mlir")
     before = _cache._toolchain.__wrapped__()
     if name:
         (tmp_path / name).write_text((tmp_path / name).read_text() + " ")

@@ -13,7 +13,7 @@ from dragon_iree import DragonError, runtime
 from dragon_iree import bundle as bundles
 from dragon_iree.bundle import _writing
 from dragon_iree.conformance._verify import verify
-from dragon_iree.runtime import _executable
+from dragon_iree.runtime.calls import executable
 from tests.commands import FORMAT_1, contents, python
 
 
@@ -107,7 +107,7 @@ def test_a_link_out_of_the_bundle_is_refused(folder):
         ),
         (
             lambda manifest: manifest.update(iree_version="3.99.0"),
-            f"built by IREE 3.99.0, and this IREE runtime is {_executable.VERSION}",
+            f"built by IREE 3.99.0, and this IREE runtime is {executable.VERSION}",
             "iree-base-runtime to 3.99",
         ),
     ],

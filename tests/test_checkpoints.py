@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dragon_iree import DragonError, _checksum, _rope, models
+from dragon_iree import DragonError, models
+from dragon_iree._core import rope
+from dragon_iree._platform import checksum
 from dragon_iree.models import _checkpoint
 from tests.commands import ROOT
 from tests.small_model import SMALL
@@ -125,12 +127,12 @@ def test_a_bad_option_is_refused(tmp_path, options):
 def test_a_checkpoint_of_the_first_release_of_bdh_save_opens():
     """It is never made again. It holds the small model."""
     read = _checkpoint.read(SAVED / "saved-1.safetensors")
-    np.testing.assert_allclose(read.tensors.pop("attn.freqs").ravel(), _rope.usual_freqs(np.arange(10)), 1e-7)
+    np.testing.assert_allclose(read.tensors.pop("attn.freqs").ravel(), rope.usual_freqs(np.arange(10)), 1e-7)
     np.testing.assert_equal((read.tensors, read.layers), (SMALL, 2))
 
 
 def test_a_damaged_checkpoint_of_ours_is_refused(tmp_path):
-    _checksum.save(path := tmp_path / "a.safetensors", TENSORS, {"n_layer": "2"})
+    checksum.save(path := tmp_path / "a.safetensors", TENSORS, {"n_layer": "2"})
     assert holds_the_tensors(path) == 2
     path.write_bytes(path.read_bytes()[:-3] + b"\1\2\3")
     with pytest.raises(DragonError, match="damaged or was edited"):

@@ -8,7 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from dragon_iree import _benchmark, cli, runtime
+from dragon_iree import cli, runtime
+from dragon_iree.conformance import _timing
 from tests.commands import FORMAT_1, ROOT, dragon_iree, python, run_the_python_in
 
 
@@ -79,7 +80,7 @@ def test_bench_fails_on_a_wrong_result(bundle, monkeypatch):
     )
     monkeypatch.setattr(sys, "argv", ["dragon-iree", "bench", str(bundle), "--time", "9", "--seconds", "0"])
     with pytest.raises(
-        SystemExit, match=f"outside their limit: {_benchmark.LOWRANK.label}; relu_lowrank forward . back"
+        SystemExit, match=f"outside their limit: {_timing.LOWRANK.label}; relu_lowrank forward . back"
     ):
         cli.main()
 
@@ -94,7 +95,8 @@ def test_the_python_in_the_docs_runs(bundle, tmp_path):
     """The examples take their sizes from the bundle in out/ops."""
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "ops").symlink_to(bundle)
-    for page in ("README.md", "docs/runtime.md", "docs/ops.md", "docs/functions.md"):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for page in ("README.md", "docs/runtime.md", "docs/ops.md", "docs/functions.md", "docs/bdh.md"):
         run_the_python_in(page, tmp_path)
 
 

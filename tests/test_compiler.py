@@ -12,13 +12,16 @@ from jax.interpreters import mlir
 
 from dragon_iree import DragonError, compiler
 from dragon_iree import bundle as bundles
-from dragon_iree.compiler import _entries, _kernels, _module, _targets
+from dragon_iree.compiler import _targets
+from dragon_iree.compiler.entries import built_in
+from dragon_iree.compiler.lowering import kernel_sets, pipeline
 from dragon_iree.conformance._cases import CASES
-from dragon_iree.kernels.cuda.primitives import Primitives
-from dragon_iree.kernels.cuda.tiling import Tile, Tiling
-from dragon_iree.kernels.tiled import tiling as tiled
+from dragon_iree.kernels.mlir import tiling as tiled
+from dragon_iree.kernels.registry import TRITON, Dispatcher
+from dragon_iree.kernels.triton.launch import Launcher
+from dragon_iree.kernels.triton.tiling import Tile, Tiling
 from dragon_iree.ops._primitive import Lowering, lowering
-from dragon_iree.runtime._executable import Slot
+from dragon_iree.runtime.calls.executable import Slot
 from tests.setups import Setup
 from tests.test_cuda_builds import TRAIN, assemble
 
@@ -96,7 +99,7 @@ def test_targets_that_may_not_run_here_build(tmp_path, target, dtype, only_compi
     )
     (module,) = built.manifest.targets
     assert (module.name, module.only_compiled) == (target, only_compiled)
-    assert module.dispatches["recurrent_attention"][-3:] == ["scan", "scores", "read_context"]
+    assert module.dispatches["recurrent_attention"][-3:] == ["chunk_states", "chunk_scores", "chunk_output"]
 
 
 def test_a_group_builds_the_targets_that_have_the_dtype():
@@ -113,18 +116,18 @@ def test_a_group_builds_the_targets_that_have_the_dtype():
 @pytest.mark.parametrize("table", sorted(tiled.FOLDER.iterdir()), ids=lambda path: path.stem)
 def test_tiles_divide_the_chunk(table):
     tiling = tiled.Tiling.load(table.stem)
-    for name in ("scores", "scores_backward", "read_context", "read_value", "read_query"):
+    for name in ("chunk_scores", "chunk_scores_backward", "chunk_output", "value_gradient", "query_gradient"):
         tile = tiling.tile(name)
         assert tiling.chunk % tile.m == 0
         assert tile.m % tile.k == 0 or tiling.engine == "cpu"
-    assert tiling.chunk % tiling.tile("scan").k == 0
+    assert tiling.chunk % tiling.tile("chunk_states").k == 0
 
 
 def test_an_op_name_picks_all_of_its_entry_points():
-    names = [program.entry.name for program in _entries.select(2, 8, 16, "f32", ["relu_lowrank"])]
+    names = [program.entry.name for program in built_in.select(2, 8, 16, "f32", ["relu_lowrank"])]
     assert names == ["relu_lowrank", "relu_lowrank_per_head"]
     usual, fused, layer, every = (
-        [program.entry for program in _entries.select(2, 8, 16, "f32", names)]
+        [program.entry for program in built_in.select(2, 8, 16, "f32", names)]
         for names in (None, ["fused"], ["layer"], ["all"])
     )
     assert (usual + fused + layer, {entry.op for entry in usual}) == (every, set(bundles.OPS))
@@ -141,11 +144,11 @@ def test_the_portable_stablehlo_is_plain_and_whole(bundle):
 
 def test_a_tile_past_the_shared_memory_limit_is_refused():
     shipped = Tiling.load("sm80", "bf16")
-    kernels = _kernels.tensor_core(
-        "sm80", replace(shipped, tiles=shipped.tiles | {"project_back": Tile(128, 128, 128, 8, 4)})
+    kernels = kernel_sets.tensor_core(
+        "sm80", replace(shipped, tiles=shipped.tiles | {"input_gradient": Tile(128, 128, 128, 8, 4)})
     )
     with pytest.raises(DragonError, match="sm80 allows 101376"):
-        _module.splice(_entries.select(1, 256, 256, "bf16", ["=relu_lowrank_backward_x"]), kernels, 1)
+        pipeline.splice(built_in.select(1, 256, 256, "bf16", ["=relu_lowrank_backward_x"]), kernels, 1)
 
 
 def test_backward_scratch_at_the_train_shape_is_under_a_gibibyte():
@@ -160,10 +163,10 @@ def test_backward_scratch_at_the_train_shape_is_under_a_gibibyte():
     def nbytes(arrays):
         return sum(array.size * array.dtype.itemsize for array in arrays)
 
-    (program,) = _entries.select(*TRAIN.values(), "bf16", ["=recurrent_attention_backward"])
+    (program,) = built_in.select(*TRAIN.values(), "bf16", ["=recurrent_attention_backward"])
     slots = [Slot.of(tensor, 8, 512) for tensor in program.entry.inputs]
     tiling = Tiling.load("sm90", "bf16")
-    with lowering(Lowering(tiling.chunk, Primitives(tiling, emit))):
+    with lowering(Lowering(tiling.chunk, Dispatcher(TRITON, {TRITON: Launcher(tiling, emit)}))):
         results = program.function(
             **{slot.name: jax.ShapeDtypeStruct(slot.shape, slot.dtype) for slot in slots}
         )

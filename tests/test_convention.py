@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from dragon_iree import DragonError, reference
-from dragon_iree.runtime._executable import Slot
+from dragon_iree.runtime.backends.storage import Storage
+from dragon_iree.runtime.calls.executable import Slot
 
 pytestmark = pytest.mark.each_device
 
@@ -22,13 +23,15 @@ def invoke(module, entry, batch=2, time=5, reshape=None, short=None, claim=lambd
         slot = Slot.of(tensor, *(reshape[1:] if reshape and reshape[0] == tensor.name else (batch, time)))
         inputs.append(module.to_device(np.ones(slot.shape), slot.dtype))
     sizes = {slot.name: slot.size for slot in signature.results} | {"scratch": signature.scratch}
-    storage = [engine.device.allocate(max(size - (name == short), 1)) for name, size in sizes.items()]
-    references = [
-        array._storage.view(*claim(tensor.name, array.shape, array.dtype))
+    buffers = [engine.device.allocate(max(size - (name == short), 1)) for name, size in sizes.items()]
+    storages = [array._storage for array in inputs] + [Storage(engine.device, each, 0) for each in buffers]
+    claimed = [
+        Slot(tensor.name, *claim(tensor.name, array.shape, array.dtype), 0)
         for tensor, array in zip(entry.inputs, inputs, strict=True)
     ]
-    arguments = engine._executable.arguments(references + [buffer.ref for buffer in storage])
-    engine._executable.invoke(signature, arguments)
+    engine.executable.submit(
+        signature, engine.executable.arguments(signature._replace(inputs=claimed), storages)
+    )
 
 
 def test_storage_of_exactly_the_stated_size_is_enough_and_less_is_refused(trial):
@@ -91,7 +94,7 @@ def test_empty_inputs_are_refused(trial, sizes, letter):
 def test_the_entry_point_without_fences_returns_when_its_result_is_ready(trial):
     module, inputs = trial.module, trial.lowrank_inputs(time=4000) | {"mask": np.ones(16)}
     del inputs["grad"]
-    executable, y = module._engine._executable, module.to_device(np.zeros((2, 3, 4000, 16)))
+    executable, y = module._engine.executable, module.to_device(np.zeros((2, 3, 4000, 16)))
     placed = [module.to_device(array) for array in inputs.values()]
     scratch = module._pool.scratch(module._engine.signature(module.manifest.entries[0], 2, 4000).scratch)
     arguments, results = rt.VmVariantList(7), rt.VmVariantList(1)
@@ -116,13 +119,13 @@ def test_the_module_allocates_nothing_itself(trial):
 
 def test_scratch_grows_in_proportion_to_time(trial):
     for entry in trial.module.manifest.entries:
-        size = trial.module._engine._executable.size
+        size = trial.module._engine.executable.size
         short, long = (size(entry, "scratch", 1, time) for time in (4096, 40960))
         assert long <= 11 * short
 
 
 def test_the_manifests_formula_for_scratch_is_the_modules(trial):
-    (target,), size = trial.module.manifest.targets, trial.module._engine._executable.size
+    (target,), size = trial.module.manifest.targets, trial.module._engine.executable.size
     for entry in trial.module.manifest.entries:
         for batch, time in ((1, 1), (2, 63), (3, 64), (1, 513), (7, 2049), (1, 2**24), (2**24, 1)):
             assert target.scratch_bytes(entry.name, batch, time) == size(entry, "scratch", batch, time)

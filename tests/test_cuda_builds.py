@@ -13,7 +13,17 @@ from tests import kernel_lists
 TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
 RAGGED = {"heads": 3, "embd": 37, "latent": 101}
 WITHOUT_MATMUL = {
-    *("weigh", "split", "step", "history", "add_parts", "add_terms", "normalize", "normalize_back", "settle"),
+    *(
+        "decayed_values",
+        "split_bf16",
+        "step",
+        "history",
+        "sum_partials",
+        "decay_gradient",
+        "layer_norm",
+        "layer_norm_backward",
+        "residual_norm",
+    ),
 }
 FUSED = "=relu_lowrank_gated", "=relu_lowrank_gated_backward", "=relu_lowrank_rotated"
 LAYER = "=layer_keeping", "=layer_backward_keeping"
@@ -41,7 +51,7 @@ def assemble(ptx, gpu, folder):
 
 
 def spilling(built, architecture, folder):
-    # The sm_80 code also has to assemble for the RTX cards.
+    # The sm_80 code also has to assemble for the RTX GPUs.
     gpu, found = {"sm90": "sm_90a", "sm80": "sm_89"}[architecture], set()
     kernels = kernels_in(built)
     assert kernels

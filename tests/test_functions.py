@@ -9,8 +9,8 @@ import pytest
 
 from dragon_iree import DragonError, compiler, ops, runtime
 from dragon_iree.bundle._examples import Example
-from dragon_iree.compiler.jax_primitives import table
-from dragon_iree.compiler.jax_primitives.equation import Equation
+from dragon_iree.compiler.frontend.jax_primitives import table
+from dragon_iree.compiler.frontend.jax_primitives.equation import Equation
 from dragon_iree.conformance._verify import verify
 from tests.test_without_python import check_all
 
@@ -66,7 +66,7 @@ def test_a_gpu_kernel_whose_inputs_are_all_constants(tmp_path, needs_vulkan):
 
 def test_functions_and_gradients_compile_with_our_kernels_and_match_jax(built):
     (target,), module = built.manifest.targets, runtime.load(built.path)
-    assert set(target.dispatches["gradients"]) >= {"project", "scan", "correlate"}
+    assert set(target.dispatches["gradients"]) >= {"project", "chunk_states", "weight_gradient"}
     assert (target.aliases["layer"], target.aliases["plain"]) == (["rho"], [])
     assert module.manifest.metadata == {"by": "a test"}
     assert verify(built.path).summary == "9 passed, 0 failed, 0 not run"

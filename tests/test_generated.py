@@ -31,16 +31,16 @@ def subsets(*names):
 @given(
     batch=batches,
     time=times,
-    streams=st.sampled_from([1, 3]),
+    x_heads=st.sampled_from([1, 3]),
     decay=st.none() | st.lists(decays, min_size=3, max_size=3).map(np.float32),
     absent=st.sets(st.sampled_from(["rho", "grad_rho"])),
     needs=st.none() | subsets("query", "value", "rho", "decay"),
     final_state=st.booleans(),
     seed=seeds,
 )
-def test_recurrent_attention(trial_for, dtype, batch, time, streams, decay, absent, needs, final_state, seed):
+def test_recurrent_attention(trial_for, dtype, batch, time, x_heads, decay, absent, needs, final_state, seed):
     trial = trial_for(CASES["options"], dtype, seed)
-    inputs = trial.recurrent_inputs(batch, time, streams) | {"decay": decay} | dict.fromkeys(absent)
+    inputs = trial.recurrent_inputs(batch, time, x_heads) | {"decay": decay} | dict.fromkeys(absent)
     trial.recurrent("", inputs, needs, final_state)
     assert trial.misses == []
 
@@ -49,15 +49,15 @@ def test_recurrent_attention(trial_for, dtype, batch, time, streams, decay, abse
 @given(
     batch=batches,
     time=times,
-    streams=st.sampled_from([1, 3]),
+    x_heads=st.sampled_from([1, 3]),
     bias=st.sampled_from([None, (3, 16), (3, 1, 16), (1, 1, 16)]),
     threshold=st.floats(-2, 2, width=32),
     mask=masks,
     needs=st.none() | subsets("x", "weight", "bias"),
     seed=seeds,
 )
-def test_relu_lowrank(trial_for, dtype, batch, time, streams, bias, threshold, mask, needs, seed):
+def test_relu_lowrank(trial_for, dtype, batch, time, x_heads, bias, threshold, mask, needs, seed):
     trial = trial_for(CASES["options"], dtype, seed)
     options = {"bias": bias and trial.normal(*bias), "threshold": threshold, "mask": mask}
-    trial.lowrank("", clear_of_gate(trial.lowrank_inputs(batch, time, streams) | options), needs)
+    trial.lowrank("", clear_of_gate(trial.lowrank_inputs(batch, time, x_heads) | options), needs)
     assert trial.misses == []

@@ -9,19 +9,18 @@ from tests.commands import succeed
 
 PACKAGE = Path(dragon_iree.__file__).parent
 HEAVY = {"jax", "triton", "torch", "iree.compiler", "iree.runtime", "build_tools"}
-# Beside these, any part may use the standard library, light libraries and the package's own small helpers.
+# Beside these, any part may use the standard library, light libraries and `_core` and `_platform`.
 ALLOWED = {
     "reference": set(),
     "ops": {"jax"},
     "kernels": {"triton"},
     "bundle": set(),
-    "compiler": {"ops", "kernels", "bundle", "jax", "iree.compiler"},
+    "compiler": {"ops", "kernels", "bundle", "reference", "jax", "iree.compiler"},
     "runtime": {"bundle", "iree.runtime"},
     "conformance": {"runtime", "reference", "bundle"},
     "models": {"compiler", "runtime", "bundle", "ops", "jax"},
     "torch": {"runtime", "bundle"},
-    "_benchmark": {"runtime", "reference", "conformance"},
-    "cli": {"compiler", "runtime", "bundle", "conformance", "models", "_benchmark"},
+    "cli": {"compiler", "runtime", "bundle", "conformance", "models"},
     "__main__": {"cli"},
 }
 

@@ -4,7 +4,7 @@ import operator
 
 import pytest
 
-from dragon_iree.compiler._integers import steps
+from dragon_iree.compiler.lowering.integers import steps
 
 OPERATIONS = {
     "addi": operator.add, "subi": operator.sub, "muli": operator.mul, "divui": operator.floordiv,

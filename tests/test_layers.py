@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from dragon_iree import DragonError
 from dragon_iree.conformance._cases import CASES
-from dragon_iree.runtime._borrowed import Borrower
+from dragon_iree.runtime.calls.borrowed import Borrower
 from dragon_iree.torch import BDH, State, _layers, use
 from tests.commands import python
 
@@ -55,7 +55,7 @@ def assert_alike(found, expected):
 
 @pytest.mark.parametrize(("suffix", "time"), [("_stateless", 70), ("_keeping", 1100), ("", 70)])
 def test_the_fused_layers_give_what_the_ops_give(device, calls, monkeypatch, suffix, time):
-    monkeypatch.setattr(_layers, "KEEP_NOTES", (device.type,))
+    monkeypatch.setattr(_layers, "SAVES_CHUNKS", (device.type,))
     model = BDH(**SMALL, dropout=0, fused=False).to(device)
     tokens = torch.randint(256, (2, time), device=device)
     state = [] if suffix else [model(tokens, model.initial_state(2))[1]]

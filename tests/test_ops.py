@@ -111,11 +111,11 @@ def turned(y, position, freqs):
     return jnp.stack([pairs.real, pairs.imag], -1).reshape(y.shape)
 
 
-@pytest.mark.parametrize(("streams", "weight"), [(1, (3, 4, 6)), (3, (1, 3, 4, 6)), (1, (2, 3, 4, 6))])
-def test_the_vjps_with_rope_and_with_a_gate_are_autodiff_of_the_formulas(streams, weight):
+@pytest.mark.parametrize(("x_heads", "weight"), [(1, (3, 4, 6)), (3, (1, 3, 4, 6)), (1, (2, 3, 4, 6))])
+def test_the_vjps_with_rope_and_with_a_gate_are_autodiff_of_the_formulas(x_heads, weight):
     random = np.random.default_rng(0)
     mask, position, freqs = np.array([1, 0, 0.5, 1, -2, 1]), np.array([0, 9]), random.uniform(-2, 2, 6)
-    inputs = list(map(random.standard_normal, ((2, streams, 5, 4), weight, (3, 6), (), (2, 3, 5, 6))))
+    inputs = list(map(random.standard_normal, ((2, x_heads, 5, 4), weight, (3, 6), (), (2, 3, 5, 6))))
 
     def ours(*inputs):
         rotated = ops.relu_lowrank(*inputs[:4], mask, rope=position, freqs=freqs)

@@ -45,7 +45,7 @@ def test_each_primitive_gives_what_jax_gives(setup, group, free, request, tmp_pa
 
 
 def test_the_table_has_a_case_for_each_primitive_that_is_compiled():
-    from dragon_iree.compiler.jax_primitives import table
+    from dragon_iree.compiler.frontend.jax_primitives import table
 
     def names(jaxpr):
         for equation in jaxpr.eqns:
@@ -140,12 +140,12 @@ def test_a_count_past_32_bits_is_an_error_and_does_not_wrap_around(tmp_path):
 )
 def test_a_shader_that_iree_would_get_wrong_is_refused(tmp_path, monkeypatch, function, declared, undo):
     """The first races on a GPU, and not on lavapipe."""
-    from dragon_iree.compiler import _stand_ins
-    from dragon_iree.compiler.jax_primitives import equation, table
+    from dragon_iree.compiler.frontend.jax_primitives import equation, table
+    from dragon_iree.compiler.iree_workarounds import dynamic_shapes
 
     build(tmp_path, function, declared, "vulkan-desktop")
     monkeypatch.setitem(table.RULES, undo, equation.Equation.unchanged)
-    monkeypatch.delitem(_stand_ins.STAND_INS, undo, raising=False)
+    monkeypatch.delitem(dynamic_shapes.STAND_INS, undo, raising=False)
     with pytest.raises(DragonError, match="would write a wrong shader"):
         build(tmp_path, function, declared, "vulkan-desktop")
 

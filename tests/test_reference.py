@@ -26,10 +26,10 @@ def slope(loss, inputs, name, direction):
     return (ahead - behind) / 2e-6
 
 
-@pytest.mark.parametrize("streams", [1, 3])
-def test_gradients_are_the_slopes_of_the_forward_loops(streams):
+@pytest.mark.parametrize("x_heads", [1, 3])
+def test_gradients_are_the_slopes_of_the_forward_loops(x_heads):
     normal = np.random.default_rng(0).standard_normal
-    stream, wide, state = (2, streams, 11, 4), (2, 3, 11, 5), (2, 3, 5, 4)
+    stream, wide, state = (2, x_heads, 11, 4), (2, 3, 11, 5), (2, 3, 5, 4)
     grad_context, grad_rho, grad = normal((2, 3, 11, 4)), normal(state), normal(wide)
 
     def recurrent(**inputs):

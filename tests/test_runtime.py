@@ -13,7 +13,7 @@ import pytest
 from dragon_iree import DragonError, reference, runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import forward_only
-from dragon_iree.runtime import _device
+from dragon_iree.runtime.backends import device
 
 pytestmark = pytest.mark.each_device
 
@@ -75,7 +75,7 @@ def test_profile_counts_and_resets(trial, setup):
     assert usage.bytes_to_device == 3 * sum(array.nbytes for array in inputs.values())
     assert usage.seconds > 0
     assert usage.kernels == setup.kernels
-    assert ("read_context" in usage.dispatches) == (setup.kernels != "codegen")
+    assert ("chunk_output" in usage.dispatches) == (setup.kernels != "codegen")
     module.reset_profile()
     assert module.profile() == {}
     assert usage.calls == 3
@@ -157,7 +157,7 @@ def test_a_full_device_is_a_refusal_and_the_module_goes_on(bundle, trial, setup,
 
     module, inputs = runtime.load(bundle, setup.device), trial.lowrank_inputs()
     with monkeypatch.context() as patch:
-        patch.setattr(_device.Device, "allocate", full)
+        patch.setattr(device.Device, "allocate", full)
         with pytest.raises(DragonError, match="has no room for"):
             module.relu_lowrank(**forward_only(inputs))
     trial.module = module
@@ -168,7 +168,7 @@ def test_a_full_device_is_a_refusal_and_the_module_goes_on(bundle, trial, setup,
 def test_copies_through_the_staging_buffer(trial, monkeypatch):
     """A GPU's path, on any device, in several pieces and a partial one."""
     monkeypatch.setattr(trial.module._engine.device, "_host_visible", False)
-    array = trial.normal(_device.STAGING_BYTES // 2 + 3)
+    array = trial.normal(device.STAGING_BYTES // 2 + 3)
     np.testing.assert_array_equal(trial.module.to_device(array), array)
 
 
@@ -243,7 +243,7 @@ def test_bad_input_is_refused_before_anything_is_launched(trial, call, changes, 
 
 
 def test_a_refused_update_in_place_leaves_rho_alone(trial):
-    host = forward_only(trial.recurrent_inputs(time=16, streams=3))
+    host = forward_only(trial.recurrent_inputs(time=16, x_heads=3))
     inputs = placed(trial.module, host)
     for changes in ({"final_state": False}, {"value": inputs["rho"]}, {"decay": np.ones(2)}):
         with pytest.raises(DragonError):

@@ -6,23 +6,24 @@ from dataclasses import replace
 
 import pytest
 
-from dragon_iree import DragonError, _cpu, _cuda, _vulkan, bundle, compiler, runtime
+from dragon_iree import DragonError, bundle, compiler, runtime
+from dragon_iree._platform import cpu, cuda, vulkan
 from dragon_iree.compiler import _build, _targets
-from dragon_iree.runtime._selection import select
+from dragon_iree.runtime.backends.selection import select
 from tests.commands import FORMAT_1
 
-H100 = _cuda.Card("H100", (9, 0), (13, 0))
+H100 = cuda.Gpu("H100", (9, 0), (13, 0))
 RTX_4090, RTX_5090, T4 = (H100._replace(capability=capability) for capability in ((8, 9), (12, 0), (7, 5)))
-DESKTOP = _vulkan.Adapter("RTX", "discrete", (1, 4), 1024, 49152, 2**20, 2**32 - 1, (32,), (16,))
-PHONE = _vulkan.Adapter("Mali", "integrated", (1, 3), 512, 32768, 35, 2**28, (16,))
+DESKTOP = vulkan.Adapter("RTX", "discrete", (1, 4), 1024, 49152, 2**20, 2**32 - 1, (32,), (16,))
+PHONE = vulkan.Adapter("Mali", "integrated", (1, 3), 512, 32768, 35, 2**28, (16,))
 SOFTWARE = PHONE._replace(name="llvmpipe", kind="software")
 NOTHING = bundle.File("", "")
 
 
 @pytest.fixture(autouse=True)
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(_cuda, "cards", lambda: [])
-    monkeypatch.setattr(_vulkan, "adapters", lambda: [])
+    monkeypatch.setattr(cuda, "gpus", lambda: [])
+    monkeypatch.setattr(vulkan, "adapters", lambda: [])
 
 
 def manifest(*names, kernels=None):
@@ -37,7 +38,7 @@ def manifest(*names, kernels=None):
 
 
 @pytest.mark.parametrize(
-    ("cards", "asked", "chosen", "other", "reason"),
+    ("gpus", "asked", "chosen", "other", "reason"),
     [
         ([H100], "auto", ("cuda-sm90", "cuda:0"), "cpu", "cuda-sm90 on cuda:0 is faster"),
         ([H100], "cpu", ("cpu", "cpu"), "cuda-sm90", "device cpu was asked for"),
@@ -56,8 +57,8 @@ def manifest(*names, kernels=None):
         ([], "auto", ("cpu", "cpu"), "cuda-sm90", "no cuda device or driver"),
     ],
 )
-def test_the_choice_and_its_reasons(monkeypatch, cards, asked, chosen, other, reason):
-    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+def test_the_choice_and_its_reasons(monkeypatch, gpus, asked, chosen, other, reason):
+    monkeypatch.setattr(cuda, "gpus", lambda: gpus)
     _, selection = select(manifest("cuda", "cpu"), asked)
     assert (selection.target, selection.device) == chosen
     assert len(selection.passed_over) == 2
@@ -66,7 +67,7 @@ def test_the_choice_and_its_reasons(monkeypatch, cards, asked, chosen, other, re
 
 
 @pytest.mark.parametrize(
-    ("cards", "built", "asked", "message"),
+    ("gpus", "built", "asked", "message"),
     [
         ([], ("cuda", "cpu"), "cuda", "got 'cuda', and this machine has cpu"),
         ([H100], ("cuda", "cpu"), "cuda:1", "this machine has cuda:0, cpu"),
@@ -78,13 +79,13 @@ def test_the_choice_and_its_reasons(monkeypatch, cards, asked, chosen, other, re
         ([], ("cpu",), None, "device: got None"),
     ],
 )
-def test_a_named_device_never_falls_back(monkeypatch, cards, built, asked, message):
-    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+def test_a_named_device_never_falls_back(monkeypatch, gpus, built, asked, message):
+    monkeypatch.setattr(cuda, "gpus", lambda: gpus)
     with pytest.raises(DragonError, match=message):
         select(manifest(*built), asked)
 
 
-@pytest.mark.parametrize(("driver", "device"), [(_cuda, "cuda"), (_vulkan, "vulkan")])
+@pytest.mark.parametrize(("driver", "device"), [(cuda, "cuda"), (vulkan, "vulkan")])
 def test_a_missing_driver_is_named(monkeypatch, driver, device):
     monkeypatch.setattr(driver, "LIBRARY", "libabsent.so")
     for request in (device, "auto"):
@@ -93,7 +94,7 @@ def test_a_missing_driver_is_named(monkeypatch, driver, device):
 
 
 def test_a_named_target_is_taken_or_refused(monkeypatch):
-    monkeypatch.setattr(_cuda, "cards", lambda: [H100])
+    monkeypatch.setattr(cuda, "gpus", lambda: [H100])
     built = manifest("cuda", "vulkan", "cpu")
     _, selection = select(built, "auto", "cuda-sm80")
     assert (selection.target, selection.passed_over["cuda-sm90"]) == (
@@ -115,22 +116,22 @@ def test_a_named_target_is_taken_or_refused(monkeypatch):
 def test_a_module_for_another_cpu_is_refused(monkeypatch, needs, message):
     built = manifest("cpu")
     (target,) = built.targets
-    monkeypatch.setattr(_cpu, "features", lambda: frozenset(target.needs["features"]) - {"AVX512F"})
+    monkeypatch.setattr(cpu, "features", lambda: frozenset(target.needs["features"]) - {"AVX512F"})
     with pytest.raises(DragonError, match=message):
         select(replace(built, targets=(replace(target, needs=target.needs | needs),)), "cpu")
 
 
 @pytest.mark.parametrize(
-    ("cards", "targets"),
+    ("gpus", "targets"),
     [([], ["cpu"]), ([T4], ["cpu"]), ([H100], ["cuda-sm90", "cpu"]), ([RTX_5090], ["cuda-sm80", "cpu"])],
 )
-def test_the_default_targets_are_those_that_run_here(monkeypatch, cards, targets):
-    monkeypatch.setattr(_cuda, "cards", lambda: cards)
+def test_the_default_targets_are_those_that_run_here(monkeypatch, gpus, targets):
+    monkeypatch.setattr(cuda, "gpus", lambda: gpus)
     assert _targets.runnable() == targets
 
 
 @pytest.mark.parametrize(
-    ("cards", "adapters", "asked", "chosen", "reason"),
+    ("gpus", "adapters", "asked", "chosen", "reason"),
     [
         ([H100], [DESKTOP], "auto", ("cuda-sm90", "cuda:0"), "cuda-sm90 on cuda:0 is faster"),
         ([T4], [SOFTWARE, PHONE, DESKTOP], "auto", ("vulkan-cooperative", "vulkan:2"), ""),
@@ -145,9 +146,9 @@ def test_the_default_targets_are_those_that_run_here(monkeypatch, cards, targets
         ([], [SOFTWARE], "vulkan", ("vulkan-portable", "vulkan:0"), "shared memory"),
     ],
 )
-def test_vulkan_comes_between_cuda_and_the_cpu(monkeypatch, cards, adapters, asked, chosen, reason):
-    monkeypatch.setattr(_cuda, "cards", lambda: cards)
-    monkeypatch.setattr(_vulkan, "adapters", lambda: adapters)
+def test_vulkan_comes_between_cuda_and_the_cpu(monkeypatch, gpus, adapters, asked, chosen, reason):
+    monkeypatch.setattr(cuda, "gpus", lambda: gpus)
+    monkeypatch.setattr(vulkan, "adapters", lambda: adapters)
     _, selection = select(manifest("cuda", "vulkan", "cpu"), asked)
     assert (selection.target, selection.device) == chosen
     assert reason in selection.passed_over.get("vulkan-cooperative", "")
@@ -155,7 +156,7 @@ def test_vulkan_comes_between_cuda_and_the_cpu(monkeypatch, cards, adapters, ask
 
 @pytest.mark.parametrize(("adapter", "targets"), [(SOFTWARE, ["cpu"]), (PHONE, ["vulkan", "cpu"])])
 def test_only_a_real_gpu_makes_vulkan_a_default_target(monkeypatch, adapter, targets):
-    monkeypatch.setattr(_vulkan, "adapters", lambda: [adapter])
+    monkeypatch.setattr(vulkan, "adapters", lambda: [adapter])
     assert _targets.runnable() == targets
 
 
@@ -168,8 +169,8 @@ def test_only_a_real_gpu_makes_vulkan_a_default_target(monkeypatch, adapter, tar
     ],
 )
 def test_a_cpu_takes_the_widest_module_that_it_runs(monkeypatch, architecture, level, chosen):
-    monkeypatch.setattr(_cpu, "architecture", lambda: architecture)
-    monkeypatch.setattr(_cpu, "features", lambda: frozenset(_cpu.LEVELS[level]))
+    monkeypatch.setattr(cpu, "architecture", lambda: architecture)
+    monkeypatch.setattr(cpu, "features", lambda: frozenset(cpu.LEVELS[level]))
     assert select(manifest("cpu-avx2", "cpu-aarch64", "cpu-avx512"), "auto")[1].target == chosen
 
 
@@ -182,24 +183,24 @@ def test_a_cpu_takes_the_widest_module_that_it_runs(monkeypatch, architecture, l
     ],
 )
 def test_the_default_build_for_hopper_runs_on_its_driver(monkeypatch, caplog, driver, built, warning):
-    monkeypatch.setattr(_cuda, "cards", lambda: [H100._replace(driver=driver)])
+    monkeypatch.setattr(cuda, "gpus", lambda: [H100._replace(driver=driver)])
     (spec, kernels), _ = _build.choose(None, "bf16", "auto")
     assert ((spec.name, kernels), warning in caplog.text, bool(caplog.text)) == (built, True, bool(warning))
     assert select(manifest(spec.name, kernels=kernels), "auto")[1].device == "cuda:0"
 
 
 def test_tiled_kernels_need_no_recent_driver_whatever_an_older_manifest_says(monkeypatch):
-    monkeypatch.setattr(_cuda, "cards", lambda: [H100._replace(driver=(12, 2))])
+    monkeypatch.setattr(cuda, "gpus", lambda: [H100._replace(driver=(12, 2))])
     (target,) = (built := manifest("cuda-sm90", kernels="tiled")).targets
     older = replace(built, targets=(replace(target, needs=target.needs | {"driver": [12, 8]}),))
     assert select(older, "auto")[1].device == "cuda:0"
 
 
 def test_auto_goes_on_from_a_device_that_cannot_be_opened(monkeypatch, caplog):
-    monkeypatch.setattr(_cuda, "cards", lambda: [H100])
-    monkeypatch.setattr(_cuda, "LINK", "libabsent.so")
+    monkeypatch.setattr(cuda, "gpus", lambda: [H100])
+    monkeypatch.setattr(cuda, "LINK", "libabsent.so")
     opened = bundle.read(FORMAT_1)
-    (cuda,), own = manifest("cuda-sm90").targets, opened.manifest.targets
+    (on_gpu,), own = manifest("cuda-sm90").targets, opened.manifest.targets
     cause = r"IREE opens the driver as libabsent\.so, and this machine has only .*LD_LIBRARY_PATH"
 
     def load(targets, device):
@@ -207,10 +208,10 @@ def test_auto_goes_on_from_a_device_that_cannot_be_opened(monkeypatch, caplog):
         monkeypatch.setattr(bundle, "read", lambda path: changed)
         return runtime.load(FORMAT_1, device)
 
-    selection = load((cuda, *own), "auto").selection
+    selection = load((on_gpu, *own), "auto").selection
     assert (selection.device, "libabsent.so" in selection.passed_over["cuda-sm90"]) == ("cpu", True)
     assert re.search(f"WARNING.*{cause}.*Going on to cpu", caplog.text)
-    for targets, device in (((cuda, *own), "cuda"), ((cuda,), "auto")):
+    for targets, device in (((on_gpu, *own), "cuda"), ((on_gpu,), "auto")):
         with pytest.raises(DragonError, match=cause):
             load(targets, device)
 
@@ -218,8 +219,8 @@ def test_auto_goes_on_from_a_device_that_cannot_be_opened(monkeypatch, caplog):
 def test_macos_is_offered_only_what_iree_has_there(monkeypatch):
     monkeypatch.undo()
     monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setattr(_vulkan, "adapters", _vulkan.adapters.__wrapped__)
-    monkeypatch.setattr(_cuda, "cards", lambda: [])
+    monkeypatch.setattr(vulkan, "adapters", vulkan.adapters.__wrapped__)
+    monkeypatch.setattr(cuda, "gpus", lambda: [])
     assert (list(runtime.devices()), _targets.runnable()) == (["cpu"], ["cpu"])
     assert {target for target, _, _ in compiler.choices("metal,cpu")} == {"metal", "cpu"}
     for target in ("cuda", "hip-gfx942"):

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from dragon_iree import BlockPattern, DragonError, reference
 from dragon_iree import torch as ours
 from dragon_iree.conformance._cases import CASES
-from dragon_iree.runtime._borrowed import Borrower
+from dragon_iree.runtime.calls.borrowed import Borrower
 from tests import plain_torch
 
 B, H, T, D, N = 2, 3, 67, 8, 16
@@ -79,10 +79,10 @@ def assert_like_the_formula(name, inputs, function=None, limit=2e-5, used=slice(
     return sides[0]
 
 
-@pytest.mark.parametrize("streams", [1, H])
+@pytest.mark.parametrize("x_heads", [1, H])
 @pytest.mark.parametrize("option", ["plain", "gate", "rope"])
-def test_the_projection_computes_only_the_gradients_that_are_needed(draw, device, calls, option, streams):
-    tensors = draw("weight", "bias", *["gate"] * (option == "gate"), x=(B, streams, T, D))
+def test_the_projection_computes_only_the_gradients_that_are_needed(draw, device, calls, option, x_heads):
+    tensors = draw("weight", "bias", *["gate"] * (option == "gate"), x=(B, x_heads, T, D))
     fixed = {"threshold": 0.25, "mask": torch.tensor([1, 0, 0.5, 1] * 4, device=device)}
     fixed |= {"rope": torch.tensor([10**6, 0], device=device)} if option == "rope" else {}
     suffixes = {
@@ -107,10 +107,10 @@ def test_the_projections_other_forms(draw, device):
     assert masked.equal(ours.relu_lowrank(**inputs) * torch.tensor(pattern.mask(N), device=device))
 
 
-@pytest.mark.parametrize("streams", [1, H])
+@pytest.mark.parametrize("x_heads", [1, H])
 @pytest.mark.parametrize("time", [1, T])
-def test_the_attention_computes_only_what_is_needed(draw, device, calls, streams, time):
-    tensors = draw("rho", query=(B, H, time, N), value=(B, streams, time, D))
+def test_the_attention_computes_only_what_is_needed(draw, device, calls, x_heads, time):
+    tensors = draw("rho", query=(B, H, time, N), value=(B, x_heads, time, D))
     tensors["decay"] = torch.tensor([0.9, 0, -0.7], device=device, requires_grad=True)
     for given, frozen, final, suffix in (
         (("rho", "decay"), (), True, ""),

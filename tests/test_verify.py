@@ -11,7 +11,7 @@ import pytest
 
 from dragon_iree import bundle as bundles
 from dragon_iree import compiler, reference, runtime
-from dragon_iree.compiler import _templates
+from dragon_iree.compiler.lowering import templates
 from dragon_iree.conformance import _plan, _running
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._problems import Recurrent
@@ -24,11 +24,11 @@ from tests.test_without_python import check_all
 
 def build_with_a_fault(path, monkeypatch, kernel, right, wrong, **options):
     name = f"tiled/{kernel}.mlir"
-    source = (_templates.folder() / name).read_text()
+    source = (templates.folder() / name).read_text()
     assert source.count(right) == 1
-    loaders = [jinja2.DictLoader({name: source.replace(right, wrong)}), _templates._environment().loader]
-    faulty = _templates._environment().overlay(loader=jinja2.ChoiceLoader(loaders), cache_size=99)
-    monkeypatch.setattr(_templates, "_environment", lambda: faulty)
+    loaders = [jinja2.DictLoader({name: source.replace(right, wrong)}), templates._environment().loader]
+    faulty = templates._environment().overlay(loader=jinja2.ChoiceLoader(loaders), cache_size=99)
+    monkeypatch.setattr(templates, "_environment", lambda: faulty)
     compiler.build(path, target="cpu", modules_only=True, cache=False, **options)
 
 
@@ -69,7 +69,7 @@ def test_a_few_columns_give_what_the_reference_gives_for_all(trial):
 @pytest.mark.parametrize(
     ("kernel", "right", "added", "entries", "caught"),
     [
-        ("kernels/read_out", "if entered + first > 0", " and chunk < 1", "=recurrent_attention", 1),
+        ("kernels/chunk_output", "if entered + first > 0", " and chunk < 1", "=recurrent_attention", 1),
         ("kernels/project", "height = min(T - t, {{ tile.m }})", " if share > 1 else 0", "relu_lowrank", 2),
     ],
     ids=["wrong past the first chunk", "one entry point writes nothing"],

@@ -9,13 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dragon_iree import DragonError, _vulkan, compiler, runtime
+from dragon_iree import DragonError, compiler, runtime
 from dragon_iree import bundle as bundles
-from dragon_iree._dtypes import DTYPES
-from dragon_iree.compiler import _entries, _kernels, _parts, _targets
+from dragon_iree._core.dtypes import DTYPES
+from dragon_iree._platform import vulkan
+from dragon_iree.compiler import _artifacts, _targets
+from dragon_iree.compiler.entries import built_in
+from dragon_iree.compiler.lowering import kernel_sets
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
-from dragon_iree.kernels.tiled.tiling import Tile, Tiling
+from dragon_iree.kernels.mlir.tiling import Tile, Tiling
 from tests.commands import FORMAT_1, ROOT, succeed
 from tests.setups import Setup
 from tests.shaders import complaints, shaders_in
@@ -105,7 +108,7 @@ def test_the_module_itself_keeps_to_the_least_binding_limit_until_it_is_told_of_
     module, weight = runtime.load(bundle, "vulkan"), np.ones((3, 8, 16))
     with pytest.raises(DragonError, match="relu_lowrank_binding_size: past the limit"):
         module.relu_lowrank(np.ones((700, 1, 1000, 8), np.float32), weight)
-    module._engine._executable._call("set_binding_limit", 3 * 50 * 16 * 4)
+    module._engine.executable._call("set_binding_limit", 3 * 50 * 16 * 4)
     assert (np.asarray(module.relu_lowrank(np.ones((1, 1, 50, 8)), weight)) == 8).all()
     with pytest.raises(DragonError, match="past the limit"):
         module.relu_lowrank(np.ones((1, 1, 51, 8)), weight)
@@ -156,7 +159,7 @@ def test_no_two_invocations_of_a_shader_do_the_same_work(bundle_for):
 
 def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, needs_vulkan, request):
     needs_vulkan()
-    adapter = next((each for each in _vulkan.adapters() if each.matrix_sides), None)
+    adapter = next((each for each in vulkan.adapters() if each.matrix_sides), None)
     if adapter is None and (prefix := request.config.getoption("--vulkan-tools")):
         # A process keeps the drivers that it started with.
         environment = os.environ | {"VK_ICD_FILENAMES": str(next(prefix.glob("share/vulkan/icd.d/lvp*")))}
@@ -174,10 +177,10 @@ def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, n
     )
     for case in (CASES["ragged_width_101x37"], CASES["fused_ragged"]):
         programs, kernels = (
-            _entries.select(*sizes, "f16", case.entries),
-            _kernels.in_mlir("tensor-core", tiling),
+            built_in.select(*sizes, "f16", case.entries),
+            kernel_sets.in_mlir("tensor-core", tiling),
         )
-        _parts.write_module(tmp_path / "out", (*sizes, "f16"), programs, spec, kernels)
+        _artifacts.write_module(tmp_path / "out", (*sizes, "f16"), programs, spec, kernels)
         trial = Trial(runtime.load(tmp_path / "out", "vulkan"), sizes, "f16", tiling.chunk)
         case.run(trial)
         assert trial.misses == []
@@ -191,9 +194,9 @@ def test_the_cooperative_shaders_keep_to_vulkans_memory_model(tmp_path, spirv_va
     options = dict(zip(("heads", "embd", "latent"), sizes, strict=True), entries=entries, modules_only=True)
     built = compiler.build(tmp_path, dtype="f16", target="vulkan-cooperative", **options)
     assert complaints(tmp_path, spirv_val()) == []
-    vulkan, barrier, variable, workgroup, shared = 3, 224, 59, 4, 0x20
+    model, barrier, variable, workgroup, shared = 3, 224, 59, 4, 0x20
     modules = shaders(built.content(built.manifest.targets[0].file))
-    modules = [each for each in modules if (MEMORY_MODEL, [0, vulkan]) in each]
+    modules = [each for each in modules if (MEMORY_MODEL, [0, model]) in each]
     assert modules
     for shader in modules:
         constants = {each[1]: each[2] for opcode, each in shader if opcode == 43}

@@ -1,28 +1,29 @@
 """How the runtime waits for a device, with a timer standing in for the device's work."""
 
 import contextlib
-import os
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from dragon_iree import DragonError, runtime
 from dragon_iree.conformance._trial import forward_only
-from dragon_iree.runtime import _affinity, _backends, _timeline
-from dragon_iree.runtime._device import Device
+from dragon_iree.runtime.backends import drivers
+from dragon_iree.runtime.backends.device import Device
+from dragon_iree.runtime.backends.timeline import POLL_SECONDS, Timeline
 
 
 @pytest.fixture(params=[True, False], ids=["polling", "sleeping"])
 def timeline(request):
-    return _timeline.Timeline(Device.open("cpu").hal, polls=request.param)
+    return Timeline(Device.open("cpu").hal, polls=request.param)
 
 
 def later(seconds, log, finish):
     threading.Timer(seconds, lambda: (log.append("finished"), finish())).start()
 
 
-@pytest.mark.parametrize("seconds", [_timeline.POLL_SECONDS / 10, 3 * _timeline.POLL_SECONDS])
+@pytest.mark.parametrize("seconds", [POLL_SECONDS / 10, 3 * POLL_SECONDS])
 def test_a_run_ends_after_its_work(timeline, seconds):
     log = []
     for count in (1, 2):
@@ -62,32 +63,7 @@ def test_work_that_fails_is_reported_and_the_next_runs(timeline):
 def test_a_cpu_caller_polls_only_where_that_takes_no_core(monkeypatch, system, release, polls):
     monkeypatch.setattr("platform.system", lambda: system)
     monkeypatch.setattr("platform.release", lambda: release)
-    assert _backends.start("cpu", 1).polls == polls
-
-
-def test_only_the_first_thread_that_a_device_starts_is_pinned():
-    def start(count=2):
-        threads = [threading.Thread(target=done.wait) for _ in range(count)]
-        for thread in threads:
-            thread.start()
-        return [thread.native_id for thread in threads]
-
-    done, allowed, name = threading.Event(), os.sched_getaffinity(0), _affinity.OWN_NAME.read_text()
-    (bystander,) = start(1)
-    (first, second), follower = _affinity.create(start)
-    follower.follow()
-    pinned, *free = map(os.sched_getaffinity, (first, second, bystander, 0))
-    done.set()
-    assert (len(pinned), free) == (1, [allowed] * 3)
-    assert _affinity.OWN_NAME.read_text() == name
-
-
-def test_pinning_can_be_switched_off(monkeypatch):
-    monkeypatch.setenv(_affinity.SWITCH, "0")
-    done = threading.Event()
-    _, follower = _affinity.create(threading.Thread(target=done.wait).start)
-    done.set()
-    assert follower is None
+    assert drivers.start("cpu", 1).polls == polls
 
 
 @pytest.mark.parametrize(("threads", "workers"), [(1, 0), (3, 3)])
@@ -95,7 +71,7 @@ def test_the_thread_count_sets_the_workers_and_not_the_result(bundle, trial, thr
     def running():
         """Ids and not a count, as other tests' threads may be ending."""
         found = set()
-        for task in _affinity.TASKS.iterdir():
+        for task in Path("/proc/self/task").iterdir():
             with contextlib.suppress(OSError):
                 if (task / "comm").read_text().startswith("iree-worker"):
                     found.add(task.name)

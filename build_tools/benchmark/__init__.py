@@ -1,1 +1,1 @@
-"""Times our bundles beside their peers on a CUDA card. `python -m build_tools.benchmark --help`"""
+"""Times our bundles beside their peers. `python -m build_tools.benchmark --help`"""

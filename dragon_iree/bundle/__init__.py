@@ -1,7 +1,17 @@
 """A bundle is a folder: `manifest.json`, one `.vmfb` for each target, the portable StableHLO, and checks."""
 
 from dragon_iree.bundle._folder import Bundle, read
-from dragon_iree.bundle._manifest import FUNCTION, MOST_ROWS, OPS, Entry, File, Manifest, Target, Tensor
+from dragon_iree.bundle._manifest import (
+    FUNCTION,
+    MOST_ROWS,
+    OPS,
+    Entry,
+    Fallback,
+    File,
+    Manifest,
+    Target,
+    Tensor,
+)
 from dragon_iree.bundle._writing import check_destination, write
 
 __all__ = [
@@ -10,6 +20,7 @@ __all__ = [
     "OPS",
     "Bundle",
     "Entry",
+    "Fallback",
     "File",
     "Manifest",
     "Target",

@@ -1,7 +1,7 @@
 """A compiled function's test vectors. They stay small, however large its tensors are.
 
-An input is a short pattern that repeats, and a result is a sample of its elements. A layer's notes have
-neither: they go from its forward entry point to its backward one.
+An input is a short pattern that repeats, and a result is a sample of its elements. A layer's saved chunks
+have neither: they go from its forward entry point to its backward one.
 """
 
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import safetensors.numpy
 
-from dragon_iree._dtypes import ELEMENTS
+from dragon_iree._core.dtypes import ELEMENTS
 from dragon_iree.bundle._manifest import Entry
 
 # A prime, so that no two rows of an input are the same.
@@ -21,11 +21,6 @@ PREFIXES = "input/", "result/", "alternative/"
 def sample(array: np.ndarray) -> np.ndarray:
     count = min(array.size, SAMPLES)
     return array.reshape(-1)[np.arange(count) * (1 if count == array.size else 2**31 - 1) % array.size]
-
-
-def distance(found: np.ndarray, expected: np.ndarray) -> float:
-    """Between two samples, relative to the second."""
-    return float(np.linalg.norm(found.astype(np.float64) - expected) / (np.linalg.norm(expected) or 1))
 
 
 def file_name(entry: Entry, number: int) -> str:

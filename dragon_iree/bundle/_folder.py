@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 import msgspec
 
-from dragon_iree._errors import DragonError
-from dragon_iree._paths import as_path
+from dragon_iree._core.errors import DragonError
+from dragon_iree._platform.paths import as_path
 from dragon_iree.bundle import _consistency, _model
 from dragon_iree.bundle._manifest import File, Manifest, NewerFormat
 

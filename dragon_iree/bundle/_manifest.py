@@ -1,4 +1,4 @@
-"""What `manifest.json` holds. docs/format.md describes each field."""
+"""What `manifest.json` holds, as dataclasses that also check it. docs/format.md describes each field."""
 
 import hashlib
 import json
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
-from dragon_iree._dtypes import DTYPES, ELEMENTS
-from dragon_iree._errors import DragonError
+from dragon_iree._core.dtypes import DTYPES, ELEMENTS
+from dragon_iree._core.errors import DragonError
 from dragon_iree.bundle import _formula
 
 # Format 2 adds compiled functions. A bundle of the ops is still written as format 1.
@@ -55,7 +55,7 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Entry:
-    """A function of every module. It takes the inputs, then storage for each result, then scratch."""
+    """An entry point, which every module has. It takes the inputs, storage for each result, and scratch."""
 
     name: str
     op: str
@@ -72,6 +72,14 @@ class File:
     @classmethod
     def holding(cls, name: str, content: bytes) -> "File":
         return cls(name, hashlib.sha256(content).hexdigest())
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """A primitive whose kernel does not support this build, and which takes a slower way."""
+
+    primitive: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,7 @@ class Target:
     only_compiled: bool = False
     # For each compiled function, the results whose storage may be the input of the same name.
     aliases: dict[str, list[str]] = field(default_factory=dict)
+    fallbacks: tuple[Fallback, ...] = ()
 
     def scratch_bytes(self, entry: str, batch: int, time: int) -> int:
         """What the module's `<entry>_scratch_size` returns."""

@@ -8,8 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dragon_iree._errors import DragonError
-from dragon_iree._paths import as_path
+from dragon_iree._core.errors import DragonError
+from dragon_iree._platform.paths import as_path
 from dragon_iree.bundle._folder import MANIFEST, Bundle, read
 from dragon_iree.bundle._manifest import Manifest
 

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from dragon_iree import DragonError, _benchmark, runtime
-from dragon_iree._shapes import whole_number
+from dragon_iree import DragonError, runtime
+from dragon_iree._core.shapes import whole_number
 from dragon_iree.cli._common import BundlePath, Device, Json, Threads, progress
+from dragon_iree.conformance import _timing
 
 
 def bench(
@@ -27,11 +28,11 @@ def bench(
     plan = [
         (workload, *sizes)
         for workload, sizes in (
-            (_benchmark.LOWRANK, (batch, time)),
-            (_benchmark.LOWRANK_TRAINING, (batch, time)),
-            (_benchmark.RECURRENT, (batch, time)),
-            (_benchmark.RECURRENT_TRAINING, (batch, time)),
-            (_benchmark.STEP, (1, 1)),
+            (_timing.LOWRANK, (batch, time)),
+            (_timing.LOWRANK_TRAINING, (batch, time)),
+            (_timing.RECURRENT, (batch, time)),
+            (_timing.RECURRENT_TRAINING, (batch, time)),
+            (_timing.STEP, (1, 1)),
         )
         if ops >= {workload.op, f"{workload.op}_backward" if workload.gradients else workload.op}
     ]
@@ -41,7 +42,7 @@ def bench(
         raise DragonError(f"{path}: has no forward entry point to time; build it without --entries")
     with progress() as show:
         show("measuring")
-        rows = [_benchmark.measure(module, *each, seconds) for each in plan]
+        rows = [_timing.measure(module, *each, seconds) for each in plan]
     if as_json:
         print(json.dumps({"selection": asdict(module.selection), "rows": list(map(asdict, rows))}, indent=1))
     else:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from dragon_iree import DragonError
-from dragon_iree._paths import temporary_folder
+from dragon_iree._platform.paths import temporary_folder
 from dragon_iree.cli._common import Devices, Json, Junit, progress
 from dragon_iree.cli._verify import conclude
 from dragon_iree.conformance import _plan, _running

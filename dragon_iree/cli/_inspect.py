@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from dragon_iree import DragonError, bundle, runtime
-from dragon_iree._shapes import whole_number
+from dragon_iree._core.shapes import whole_number
 from dragon_iree.cli._common import BundlePath, Json
 
 C_CALLS = """
@@ -57,6 +57,8 @@ def inspect(
     for target in manifest.targets:
         needs = json.dumps(target.needs) + ("; only compiled, never run" if target.only_compiled else "")
         print(f"target {target.name}: {target.kernels} kernels, chunks of {target.chunk}, needs {needs}")
+        for fallback in target.fallbacks:
+            print(f"    fallback in {fallback.primitive}: {fallback.reason}")
     for entry in manifest.entries:
         buffers = [f"{tensor.name}_storage: buffer" for tensor in entry.results]
         arguments = ", ".join([*map(str, entry.inputs), *buffers, "scratch: buffer"])

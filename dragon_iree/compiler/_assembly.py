@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from dragon_iree import bundle
-from dragon_iree.compiler import _checks
+from dragon_iree.compiler.test_vectors import flag_files
 
 Files = dict[str, bytes]
 ENTRIES, TARGET, STABLEHLO = "entries.json", ".target.json", "stablehlo.mlir"
@@ -26,7 +26,7 @@ class Request:
 
 
 def assemble(
-    output: str | os.PathLike[str], request: Request, parts: Files, notes: dict[str, Any] | None = None
+    output: str | os.PathLike[str], request: Request, parts: Files, about: dict[str, Any] | None = None
 ) -> bundle.Bundle:
     files = dict(parts)
     entries = msgspec.json.decode(files.pop(ENTRIES), type=tuple[bundle.Entry, ...])
@@ -34,8 +34,8 @@ def assemble(
         msgspec.json.decode(files.pop(name), type=bundle.Target) for name in parts if name.endswith(TARGET)
     )
     for entry in entries:
-        if (name := _checks.flag_file(entry)) in files:
-            files[name] += _checks.last_flags(entry, targets, _checks.WEIGHTS in files)
+        if (name := flag_files.flag_file(entry)) in files:
+            files[name] += flag_files.last_flags(entry, targets, flag_files.WEIGHTS in files)
     listed = {name: bundle.File.holding(name, content) for name, content in files.items()}
     manifest = bundle.Manifest(
         heads=request.heads,
@@ -46,9 +46,9 @@ def assemble(
         entries=entries,
         targets=targets,
         stablehlo=listed.get(STABLEHLO),
-        checks=tuple(file for name, file in listed.items() if name.startswith(f"{_checks.FOLDER}/")),
-        weights=listed.get(_checks.WEIGHTS),
-        metadata=notes or {},
+        checks=tuple(file for name, file in listed.items() if name.startswith(f"{flag_files.FOLDER}/")),
+        weights=listed.get(flag_files.WEIGHTS),
+        metadata=about or {},
         longest_merge=request.longest_merge,
     )
     return bundle.write(output, manifest, files)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from dragon_iree import bundle
-from dragon_iree._dtypes import DTYPES, dtype_name
-from dragon_iree._errors import DragonError
-from dragon_iree._shapes import whole_number
+from dragon_iree._core.dtypes import DTYPES, dtype_name
+from dragon_iree._core.errors import DragonError
+from dragon_iree._core.shapes import whole_number
 from dragon_iree.compiler import _cache, _targets
 from dragon_iree.compiler._assembly import Files, Request, assemble
 
@@ -60,10 +60,10 @@ def choose(
     return [(spec, _targets.kernels_for(spec, dtype, kernels, for_here=target is None)) for spec in specs]
 
 
-def _parts() -> Any:
-    from dragon_iree.compiler import _parts
+def _artifacts() -> Any:
+    from dragon_iree.compiler import _artifacts
 
-    return _parts
+    return _artifacts
 
 
 def choices(target: Names | None = None) -> list[tuple[str, str, str]]:
@@ -114,13 +114,15 @@ def build(
 
     def module(spec: _targets.TargetSpec, kernels: str, label: str) -> Files:
         stages = Path(f"{place}.ir", spec.name) if keep_ir else None
-        return _parts().module(request, spec, kernels, lambda stage: progress(f"{label}: {stage}"), stages)
+        return _artifacts().module(
+            request, spec, kernels, lambda stage: progress(f"{label}: {stage}"), stages
+        )
 
     def extras() -> Files:
         progress("exporting the portable StableHLO, and computing the checks")
-        return _parts().extras(request)
+        return _artifacts().extras(request)
 
-    files = part("entries", lambda: _parts().entries(request))
+    files = part("entries", lambda: _artifacts().entries(request))
     for number, (spec, name) in enumerate(chosen, 1):
         label = f"{spec.name} ({number} of {len(chosen)})"
         progress(f"{label}: {name} kernels")

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import platformdirs
 
-from dragon_iree.compiler import _templates
+from dragon_iree.compiler.lowering import templates
 
 VARIABLE = "DRAGON_IREE_CACHE"
 MOST_BYTES = 2**30
 PACKAGE = Path(__file__).parents[1]
 # The parts of the package that the compiler does not import. tests/test_imports.py holds it to that.
-UNUSED = ("runtime", "reference", "conformance", "cli", "models", "_benchmark.py")
+UNUSED = ("runtime", "conformance", "cli", "models")
 TOOLS = ("iree-base-compiler", "jax", "jaxlib", "triton", "jinja2", "numpy", "ml_dtypes")
 SETTINGS = ("IREE_", "JAX_", "TRITON_", "XLA_", "MLIR_", "LLVM_")
 Files = dict[str, bytes]
@@ -34,7 +34,7 @@ def folder() -> Path:
 def _toolchain() -> str:
     """A digest of this package's source and of the tools' versions."""
     digest = hashlib.sha256(sys.version.encode())
-    for root in (PACKAGE, _templates.folder()):
+    for root in (PACKAGE, templates.folder()):
         for path in sorted(root.rglob("*")):
             name = path.relative_to(root)
             if path.suffix in (".py", ".json", ".mlir") and (root != PACKAGE or name.parts[0] not in UNUSED):

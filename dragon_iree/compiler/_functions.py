@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from dragon_iree import bundle
-from dragon_iree._errors import DragonError
-from dragon_iree.compiler import _cache, _checks
+from dragon_iree._core.errors import DragonError
+from dragon_iree.compiler import _cache
 from dragon_iree.compiler._assembly import Request, assemble
 from dragon_iree.compiler._build import Names, checked_request, choose
+from dragon_iree.compiler.test_vectors import flag_files
+from dragon_iree.reference._judge import TOLERANCES
 
 
 @dataclass(frozen=True)
@@ -73,17 +75,21 @@ def build_functions(
     `weights` is a pytree of arrays, which the bundle holds once for all functions and targets. `metadata` is
     anything that JSON holds, for the manifest. The other options are those of `build`.
     """
-    from dragon_iree.compiler import _function_checks, _kernels, _module, _parts, _tracing
+    from dragon_iree.compiler import _artifacts
+    from dragon_iree.compiler.entries import user_functions
+    from dragon_iree.compiler.lowering import kernel_sets, pipeline
+    from dragon_iree.compiler.test_vectors import for_functions
 
     _check_functions(functions)
     try:
-        notes = json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
+        about = json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
     except (TypeError, ValueError) as error:
         raise DragonError(f"metadata: needs a dict that JSON can hold: {error}") from None
     place = bundle.check_destination(output).resolve()
-    held, spy = _tracing.Weights(weights), _tracing.Spy()
+    held, spy = user_functions.Weights(weights), user_functions.Spy()
     programs = [
-        _tracing.program(name, each.function, each.inputs, held, spy) for name, each in functions.items()
+        user_functions.program(name, each.function, each.inputs, held, spy)
+        for name, each in functions.items()
     ]
     if len(spy.dtypes) > 1:
         raise DragonError(
@@ -101,41 +107,42 @@ def build_functions(
         for program in programs
         for each in (*held.tensors, *program.entry.inputs, *program.entry.results)
     ]
-    narrow = sorted({request.dtype, *(each.dtype for each in tensors)} & {"f16", "bf16"})
+    halves = sorted({request.dtype, *(each.dtype for each in tensors)} & {"f16", "bf16"})
     # Only tracing for Vulkan would tell whether its 16 bits are all within our kernels.
-    chosen = choose(target, request.dtype, kernels, but=("vulkan",) * bool(narrow))
+    chosen = choose(target, request.dtype, kernels, but=("vulkan",) * bool(halves))
 
-    files, chunks = _parts.listed(programs), []
+    files, chunks = _artifacts.listed(programs), []
     for number, (spec, name) in enumerate(chosen, 1):
         progress(f"{spec.name} ({number} of {len(chosen)}): {name} kernels")
-        kernel_set = _kernels.named(name, spec, request.dtype, request.embd)
-        spliced = _module.splice(programs, kernel_set, request.heads)
-        if spec.device == "vulkan" and spliced.narrow:
-            element, origin = min(spliced.narrow.items())
+        kernel_set = kernel_sets.named(name, spec, request.dtype, request.embd)
+        spliced = pipeline.splice(programs, kernel_set, request.heads)
+        if spec.device == "vulkan" and spliced.under_32_bits:
+            element, origin = min(spliced.under_32_bits.items())
             raise DragonError(
                 f"{spec.name}: cannot compile {origin or 'the function'}: IREE has no {element} code "
                 "for what lies between our ops; use 32 bits"
             )
         stages = Path(f"{place}.ir", spec.name) if keep_ir else None
-        make = functools.partial(_parts.finished, spliced, programs, spec, kernel_set, stages)
-        key = spliced.mlir, kernel_set.objects, spec.name, spec.flags, spec.needs, name
+        make = functools.partial(_artifacts.finished, spliced, programs, spec, kernel_set, stages)
+        key: tuple[Any, ...] = spliced.mlir, kernel_set.objects, spec.name, spec.flags, spec.needs, name
+        key += (sorted(kernel_set.dispatcher.fallbacks),)
         try:
             files |= _cache.cached(key, make) if cache and not keep_ir else make()
-        except _module.ToolFailure as failure:
-            if origin := _module.culprit(programs, kernel_set, spec, request.heads):
+        except pipeline.ToolFailure as failure:
+            if origin := pipeline.culprit(programs, kernel_set, spec, request.heads):
                 raise DragonError(
                     f"cannot compile {origin}: write it another way, or with fixed sizes ({failure})"
                 ) from None
             raise
         chunks.append(kernel_set.lowering.chunk)
     if held.arrays:
-        files[_checks.WEIGHTS] = held.file()
+        files[flag_files.WEIGHTS] = held.file()
     if not modules_only:
         progress("exporting the portable StableHLO, and computing the checks")
-        files |= _parts.plain_stablehlo(programs)
-        usual = max(_function_checks.TOLERANCE[dtype] for dtype in ("f32", *narrow))
+        files |= _artifacts.plain_stablehlo(programs)
+        usual = max(TOLERANCES[dtype].function for dtype in ("f32", *halves))
         for program, each in zip(programs, functions.values(), strict=True):
-            files |= _function_checks.files(
+            files |= for_functions.files(
                 program, held.by_argument, each.example, each.tolerance or usual, max(chunks), thorough=True
             )
-    return assemble(output, request, files, notes)
+    return assemble(output, request, files, about)

@@ -3,7 +3,7 @@
 import importlib.util
 from importlib import metadata
 
-from dragon_iree._errors import DragonError
+from dragon_iree._core.errors import DragonError
 
 # The slim install lacks these. Each module, and the package that has it.
 COMPILER = {

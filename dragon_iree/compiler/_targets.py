@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dragon_iree import _cpu, _cuda, _vulkan
-from dragon_iree._dtypes import DTYPES
-from dragon_iree._errors import DragonError
+from dragon_iree._core.dtypes import DTYPES
+from dragon_iree._core.errors import DragonError
+from dragon_iree._platform import cpu, cuda, vulkan
 from dragon_iree.compiler._requirements import TRITON, has_triton
-from dragon_iree.compiler._templates import render
+from dragon_iree.compiler.lowering.templates import render
 
 NEEDS_TRITON = f"Triton {TRITON}; " + (
     "install 'dragon-iree[cuda]'" if sys.platform == "linux" else "it exists only for Linux, so build there"
@@ -23,7 +23,7 @@ UNBUILDABLE = {"darwin": ("cuda", "hip")}
 class Choice:
     """One target's take on a kernel choice."""
 
-    # "triton", "mlir" or "iree"
+    # "triton", "mlir" or "iree": its kind of target in `kernels/registry.py`.
     written_in: str
     # The name of its table of tiles.
     tiles: str
@@ -52,7 +52,7 @@ class TargetSpec:
 
 
 def _cpu_target(name: str, architecture: str, level: str) -> TargetSpec:
-    features, tiles = _cpu.LEVELS[level], "neon" if architecture == "aarch64" else level
+    features, tiles = cpu.LEVELS[level], "neon" if architecture == "aarch64" else level
     # LLVM's plain RISC-V cannot even multiply. Linux needs RV64GC.
     is_riscv = architecture == "riscv64"
     enabled = "mafdc" if is_riscv else features.values()
@@ -75,7 +75,7 @@ def _cpu_target(name: str, architecture: str, level: str) -> TargetSpec:
 def _cpu_targets() -> list[TargetSpec]:
     """Those with the most features come first."""
     targets = [
-        _cpu_target("cpu", _cpu.architecture(), _cpu.level()),
+        _cpu_target("cpu", cpu.architecture(), cpu.level()),
         _cpu_target("cpu-avx512", "x86_64", "avx512"),
         _cpu_target("cpu-avx2", "x86_64", "avx2"),
         _cpu_target("cpu-aarch64", "aarch64", "baseline"),
@@ -85,7 +85,7 @@ def _cpu_targets() -> list[TargetSpec]:
 
 
 def _cuda_target(name: str, **needs: Any) -> TargetSpec:
-    triton = {"driver": list(_cuda.TRITON_DRIVER[name])}
+    triton = {"driver": list(cuda.TRITON_DRIVER[name])}
     kernels = {
         "tensor-core": Choice("triton", name.removeprefix("cuda-"), needs=triton),
         "tiled": Choice("mlir", "cuda"),
@@ -98,7 +98,7 @@ def _cuda_target(name: str, **needs: Any) -> TargetSpec:
         # TMA descriptors need 128-byte alignment, and they live in scratch.
         "--iree-stream-resource-min-offset-alignment=256",
     )
-    return TargetSpec(name, "cuda", kernels, flags, needs | {"driver": list(_cuda.IREE_DRIVER)})
+    return TargetSpec(name, "cuda", kernels, flags, needs | {"driver": list(cuda.IREE_DRIVER)})
 
 
 def _spirv_flags(api: str, code: str, needs: dict[str, Any]) -> tuple[str, ...]:
@@ -126,7 +126,7 @@ def _metal_target() -> TargetSpec:
     return TargetSpec("metal", "metal", kernels, flags, needs, binding_limit=2**28, only_compiled=True)
 
 
-# In the order that the runtime prefers them. Hopper's own instructions exist on no later card.
+# In the order that the runtime prefers them. Hopper's own instructions exist on no later GPU.
 TARGETS = {
     target.name: target
     for target in (
@@ -159,10 +159,9 @@ GROUPS = {
 
 def runnable() -> list[str]:
     """Targets for the devices that this machine has. A software Vulkan device does not count."""
-    cards = [card for card in _cuda.cards() if card.capability >= (8, 0) and card.driver >= _cuda.IREE_DRIVER]
-    cuda = sorted({card.target for card in cards})
-    has_vulkan = any(adapter.kind != "software" for adapter in _vulkan.adapters())
-    return [*cuda, *(["vulkan"] if has_vulkan else []), "cpu"]
+    gpus = [gpu for gpu in cuda.gpus() if gpu.capability >= (8, 0) and gpu.driver >= cuda.IREE_DRIVER]
+    has_vulkan = any(adapter.kind != "software" for adapter in vulkan.adapters())
+    return [*sorted({gpu.target for gpu in gpus}), *(["vulkan"] if has_vulkan else []), "cpu"]
 
 
 def named(names: Iterable[str]) -> list[TargetSpec]:
@@ -194,8 +193,8 @@ def select(names: Iterable[str], dtype: str = "f32", kernels: str = "auto") -> l
 
 
 def _triton_lacks(target: TargetSpec, for_here: bool) -> str | None:
-    if for_here and not all(card.runs_triton for card in _cuda.cards()):
-        return "a driver for CUDA {}.{}; update it".format(*_cuda.TRITON_DRIVER[target.name])
+    if for_here and not all(gpu.runs_triton for gpu in cuda.gpus()):
+        return "a driver for CUDA {}.{}; update it".format(*cuda.TRITON_DRIVER[target.name])
     return None if has_triton() else NEEDS_TRITON
 
 

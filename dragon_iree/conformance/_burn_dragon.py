@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dragon_iree import reference
-from dragon_iree._dtypes import F32
-from dragon_iree._pattern import BlockPattern
+from dragon_iree._core.dtypes import F32
+from dragon_iree._core.pattern import BlockPattern
 from dragon_iree.conformance._case import Case
 from dragon_iree.conformance._trial import Sizes, Trial, clear_of_gate, forward_only
 
@@ -36,7 +36,7 @@ def recurrent_shared(trial: Trial) -> None:
 
 
 def recurrent_per_head(trial: Trial) -> None:
-    inputs = trial.recurrent_inputs(1, 5, streams=2)
+    inputs = trial.recurrent_inputs(1, 5, x_heads=2)
     _compare(trial, "recurrent_attention", {name: inputs[name] for name in ("query", "value")}, 2e-4)
 
 
@@ -51,10 +51,10 @@ def recurrent_gradients(trial: Trial) -> None:
     _compare(trial, "recurrent_attention_backward", inputs, 5e-3)
 
 
-def _uniform(trial: Trial, batch: int, streams: int, time: int, threshold: float) -> dict[str, Any]:
+def _uniform(trial: Trial, batch: int, x_heads: int, time: int, threshold: float) -> dict[str, Any]:
     heads, embd, latent = trial.sizes
     shapes = {
-        "x": (batch, streams, time, embd),
+        "x": (batch, x_heads, time, embd),
         "weight": (1, heads, embd, latent),
         "grad": (batch, heads, time, latent),
     }
@@ -80,8 +80,8 @@ def lowrank_masked(trial: Trial) -> None:
 
 
 def lowrank_ramps(trial: Trial) -> None:
-    for streams, slope in ((1, 0.05), (2, 0.03)):
-        inputs = {"x": _ramp((2, streams, 2, 3), 1, 1), "weight": _ramp((1, 2, 3, 4), slope, slope)}
+    for x_heads, slope in ((1, 0.05), (2, 0.03)):
+        inputs = {"x": _ramp((2, x_heads, 2, 3), 1, 1), "weight": _ramp((1, 2, 3, 4), slope, slope)}
         _compare(trial, "relu_lowrank", inputs, 1e-6)
 
 

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 from dragon_iree.conformance._trial import Sizes, Trial
 
-# The entry points that cover every call with one shared stream. They make a bundle that builds quickly.
+# The entry points that cover every call with a shared x or value. They make a bundle that builds quickly.
 GENERAL = (
     "=relu_lowrank",
     "=relu_lowrank_backward",

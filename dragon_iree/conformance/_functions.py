@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from dragon_iree.bundle import Bundle, Entry, _examples
+from dragon_iree.conformance._probe import Probe
 from dragon_iree.conformance._report import Outcome, Verdicts
-from dragon_iree.reference import Verdict
-from dragon_iree.runtime._probe import Probe
+from dragon_iree.reference import Verdict, judge
 
 
 def _judge(probe: Probe, entry: Entry, forward: Entry, example: _examples.Example) -> Verdicts:
@@ -25,10 +25,12 @@ def _judge(probe: Probe, entry: Entry, forward: Entry, example: _examples.Exampl
             if name not in example.samples:
                 continue
             whole, right = np.asarray(result), [example.samples[name], example.alternatives.get(name)]
-            limit = 0.0 if whole.dtype.kind == "i" else example.tolerance
-            errors = [_examples.distance(_examples.sample(whole), each) for each in right if each is not None]
-            error = min(errors) if np.isfinite(whole).all() else np.inf
-            verdicts.append((f"{name}, in place" if inplace else name, Verdict(float(error), limit)))
+            limit, sample = 0.0 if whole.dtype.kind == "i" else example.tolerance, _examples.sample(whole)
+            verdict = min(
+                judge(sample, each, head_axis=None, tolerance=limit) for each in right if each is not None
+            )
+            verdict = verdict if np.isfinite(whole).all() else Verdict(np.inf, limit)
+            verdicts.append((f"{name}, in place" if inplace else name, verdict))
     return verdicts
 
 

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree import _rope, reference
-from dragon_iree._dtypes import F32
+from dragon_iree import reference
+from dragon_iree._core.dtypes import F32
+from dragon_iree._core.rope import fixed_point, usual_freqs
 from dragon_iree.conformance._case import Case
 from dragon_iree.conformance._trial import Sizes, Trial
+from dragon_iree.reference._layer import rope
 
 Arrays = dict[str, Any]
 OPS = "relu_lowrank_gated", "relu_lowrank_rotated", "merge_heads"
@@ -16,19 +18,13 @@ GENERAL = *(f"={name}{way}" for name in OPS for way in ("", "_backward")), "=rel
 
 def rope_inputs(latent: int, time: int) -> Arrays:
     """For two rows, of which the first ends at the last position."""
-    units, rest = _rope.fixed_point(_rope.usual_freqs(np.arange(latent)))
+    units, rest = fixed_point(usual_freqs(np.arange(latent)))
     position = np.array([2**31 - 1 - time, 0], np.int32)
     return {"position": position, "units": units.astype(np.int32), "rest": rest.astype(F32)}
 
 
-def rope_turns(position: np.ndarray, time: int, latent: int) -> np.ndarray:
-    """What rope multiplies each pair of latents by, as a complex number: [B,1,T,N/2]."""
-    at = position[:, None] + np.arange(time)
-    return np.exp(1j * at[:, None, :, None] * 65536.0 ** (-np.arange(0, latent, 2) / latent))
-
-
-def _inputs(trial: Trial, time: int, streams: int, mask: np.ndarray) -> Arrays:
-    """The products are exact, and some equal the threshold."""
+def _inputs(trial: Trial, time: int, x_heads: int, mask: np.ndarray) -> Arrays:
+    """The matmuls are exact, and some equal the threshold."""
     heads, embd, latent = trial.sizes
 
     def quarters(*shape: int) -> np.ndarray:
@@ -38,7 +34,7 @@ def _inputs(trial: Trial, time: int, streams: int, mask: np.ndarray) -> Arrays:
         name: trial.rounded(trial.normal(2, heads, time, latent)) for name in ("gate", "grad", "grad_query")
     }
     return inputs | {
-        "x": trial.rounded(quarters(2, streams, time, embd)),
+        "x": trial.rounded(quarters(2, x_heads, time, embd)),
         "weight": trial.rounded(quarters(heads, embd, latent)),
         "bias": quarters(heads, latent),
         "threshold": np.array(0.25, F32),
@@ -60,10 +56,9 @@ def _expected(op: str, given: Arrays) -> tuple[Arrays, Arrays]:
     if op == "relu_lowrank_gated":
         gradients = reference.relu_lowrank_backward(x, weight, grad * gate, **options)
         return {"y": y * gate}, gradients | {"gate": grad * y}
-    turn = rope_turns(given["position"], x.shape[2], weight.shape[2])
-    both = grad + (grad_query.view(complex) / turn).view(float)
+    both = grad + rope(grad_query, given["position"], way=-1)
     gradients = reference.relu_lowrank_backward(x, weight, both, **options)
-    return {"y": y, "query": (y.view(complex) * turn).view(float)}, gradients
+    return {"y": y, "query": rope(y, given["position"])}, gradients
 
 
 def check(trial: Trial, time: int, mask: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree._dtypes import F32
+from dragon_iree._core.dtypes import F32
 from dragon_iree.conformance._case import GENERAL, Case
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 

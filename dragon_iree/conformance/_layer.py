@@ -2,24 +2,15 @@
 
 import numpy as np
 
-from dragon_iree import reference
-from dragon_iree._dtypes import F32
+from dragon_iree import BDHConfig, reference
+from dragon_iree._core.dtypes import F32
 from dragon_iree.conformance._case import Case
-from dragon_iree.conformance._fused import Arrays, rope_inputs, rope_turns
+from dragon_iree.conformance._fused import Arrays, rope_inputs
 from dragon_iree.conformance._trial import Sizes, Trial
 
 
-def _norm(x: np.ndarray) -> np.ndarray:
-    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-
-
-def _norm_back(x: np.ndarray, grad: np.ndarray) -> np.ndarray:
-    fitted = grad.mean(-1, keepdims=True) + _norm(x) * (grad * _norm(x)).mean(-1, keepdims=True)
-    return (grad - fitted) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-
-
 def _inputs(trial: Trial, time: int, rate: float) -> Arrays:
-    """`a` is exact, so that no rounding flips its gate."""
+    """`a` is exact, so that no rounding flips its ReLU."""
     (heads, embd, latent), random = trial.sizes, trial.random
     return {
         "x": random.integers(-3, 4, (2, 1, time, embd)).astype(F32) / 4,
@@ -35,30 +26,15 @@ def _inputs(trial: Trial, time: int, rate: float) -> Arrays:
 
 def _expected(given: Arrays, found: Arrays) -> tuple[Arrays, Arrays]:
     """The results of both passes. Each stage starts from what the module `found` in the one before."""
-    x, encoder, encoder_v, decoder, grad, rate = (
-        given[name].astype(np.float64) for name in ("x", "encoder", "encoder_v", "decoder", "grad", "rate")
-    )
-    context, ay, merged = (found[name].astype(np.float64) for name in ("context", "ay", "merged"))
-    turn, rho = rope_turns(given["position"], x.shape[2], encoder.shape[2]), given.get("rho")
-    a = reference.relu_lowrank(x, encoder)
-    query, y = (a.view(complex) * turn).view(float), reference.relu_lowrank(_norm(context), encoder_v)
-    kept = (ay != 0) / (1 - rate) if rate < 1 else 0 * ay
-    forward = dict(zip(("context", "rho"), reference.recurrent_attention(query, x, rho), strict=True))
-    forward |= {"ay": a * y * (kept if rate else 1), "merged": (ay @ decoder.mT).sum(1, keepdims=True)}
-
-    dsum = _norm_back(x + _norm(merged), grad)
-    day = (dmerged := _norm_back(merged, dsum)) @ decoder * kept
-    dcontext = _norm_back(context, (day * a) @ encoder_v.mT)
-    attention = reference.recurrent_attention_backward(query, x, dcontext, rho)
-    da = day * y + (attention["query"].view(complex) / turn).view(float)
-    first = reference.relu_lowrank_backward(x, encoder, da)
-    return forward | {"x": _norm(x + _norm(merged)), "open": a * y > 1e-2}, {
-        "x": dsum + attention["value"] + first["x"],
-        "encoder": first["weight"],
-        "encoder_v": (_norm(context).mT @ (day * a)).sum(0),
-        "rho": attention["rho"],
-        "decoder": (dmerged.mT @ ay).sum(0),
-    }
+    (heads, embd, latent), rate = given["encoder"].shape, float(given["rate"])
+    config, tensors = BDHConfig(1, heads, embd, latent), given | {"decoder": given["decoder"].mT}
+    stages = {name: found[name] for name in ("context", "ay", "merged")}
+    kept = (found["ay"] != 0) / (1 - rate) if 0 < rate < 1 else 1 - rate
+    options = {"rho": given.get("rho"), "position": given["position"], "kept": kept, "found": stages}
+    forward = reference.layer(config, tensors, given["x"], **options)
+    backward = reference.layer_backward(config, tensors, given["x"], given["grad"], **options)
+    backward["decoder"] = backward["decoder"].reshape(heads, latent, embd).mT
+    return forward | {"open": forward["a"] * forward["y"] > 1e-2}, backward
 
 
 def check(trial: Trial, suffix: str, time: int, rate: float) -> None:
@@ -80,8 +56,8 @@ def check(trial: Trial, suffix: str, time: int, rate: float) -> None:
             axis = int(expected[name].ndim == 4)
             trial.judge(f"{way}{label}: {name}", results[name], expected[name], head_axis=axis)
     dropped = found["ay"][wanted[0]["open"]] == 0
-    spread = 4 * np.sqrt(rate * (1 - rate) * dropped.size)
-    trial.holds(f"layer{label}: drops {rate}", abs(dropped.sum() - rate * dropped.size) <= spread)
+    margin = 4 * np.sqrt(rate * (1 - rate) * dropped.size)
+    trial.holds(f"layer{label}: drops {rate}", abs(dropped.sum() - rate * dropped.size) <= margin)
 
 
 def layer(trial: Trial) -> None:

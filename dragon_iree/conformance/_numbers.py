@@ -1,12 +1,12 @@
-"""Cases about the mathematics: exact values, decays, edges of tiles, gates and masks."""
+"""Cases about the mathematics: exact values, decays, edges of tiles, the ReLU and masks."""
 
 import math
 
 import numpy as np
 
 from dragon_iree import reference
-from dragon_iree._dtypes import F32
-from dragon_iree._pattern import BlockPattern
+from dragon_iree._core.dtypes import F32
+from dragon_iree._core.pattern import BlockPattern
 from dragon_iree.conformance._case import GENERAL, Case
 from dragon_iree.conformance._trial import Sizes, Trial, clear_of_gate, forward_only
 
@@ -53,10 +53,10 @@ def decay_precision(trial: Trial) -> None:
     trial.close("rho decays in f32", rho, inputs["rho"] * float(inputs["decay"][0]) ** 200, 2e-6)
 
 
-def _both(trial: Trial, batch: int, time: int, streams: int = 1) -> None:
-    label = f"B={batch}, T={time}, {streams} streams"
-    trial.recurrent(label, trial.recurrent_inputs(batch, time, streams))
-    trial.lowrank(label, trial.lowrank_inputs(batch, time, streams))
+def _both(trial: Trial, batch: int, time: int, x_heads: int = 1) -> None:
+    label = f"B={batch}, T={time}, {x_heads} input heads"
+    trial.recurrent(label, trial.recurrent_inputs(batch, time, x_heads))
+    trial.lowrank(label, trial.lowrank_inputs(batch, time, x_heads))
 
 
 def ragged_time(trial: Trial) -> None:
@@ -82,9 +82,9 @@ def many_tiles(trial: Trial) -> None:
 
 def options(trial: Trial) -> None:
     """Each entry point, on one token, within a chunk, and across chunks."""
-    for streams in (1, trial.sizes.heads):
+    for x_heads in (1, trial.sizes.heads):
         for time in (1, 20, 2 * trial.chunk + 3):
-            inputs, label = trial.recurrent_inputs(1, time, streams), f"T={time}, {streams} streams"
+            inputs, label = trial.recurrent_inputs(1, time, x_heads), f"T={time}, {x_heads} input heads"
             for absent, needs, final_state in (
                 ((), None, True),
                 (("grad_rho",), None, False),
@@ -94,9 +94,9 @@ def options(trial: Trial) -> None:
             ):
                 given = {name: array for name, array in inputs.items() if name not in absent}
                 trial.recurrent(f"{label}, without {absent}, needs {needs}", given, needs, final_state)
-        inputs = trial.lowrank_inputs(streams=streams)
+        inputs = trial.lowrank_inputs(x_heads=x_heads)
         for needs in (None, ("x",), ("weight",), ("bias",), ("x", "weight")):
-            trial.lowrank(f"{streams} streams, needs {needs}", inputs, needs)
+            trial.lowrank(f"{x_heads} input heads, needs {needs}", inputs, needs)
 
 
 def cancelling(trial: Trial) -> None:
@@ -120,8 +120,8 @@ def argument_shapes(trial: Trial) -> None:
 
 
 def history(trial: Trial) -> None:
-    for time, streams in ((1, 1), (37, 1), (5, trial.sizes.heads)):
-        inputs = forward_only(trial.recurrent_inputs(2, time, streams))
+    for time, x_heads in ((1, 1), (37, 1), (5, trial.sizes.heads)):
+        inputs = forward_only(trial.recurrent_inputs(2, time, x_heads))
         for given in (inputs, inputs | {"rho": None}):
             context, _, states = trial.module.recurrent_attention(**given, history=True)
             trial.judge(f"T={time}: context", context, reference.recurrent_attention(**given)[0])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from dragon_iree._errors import DragonError
+from dragon_iree._core.errors import DragonError
 from dragon_iree.conformance._cases import CASES
 
 FILE = "conformance.json"

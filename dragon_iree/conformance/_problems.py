@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dragon_iree import reference
-from dragon_iree._dtypes import F32
+from dragon_iree._core.dtypes import F32
 from dragon_iree.bundle import Entry
 from dragon_iree.conformance._trial import Trial, clear_of_gate, forward_only
-from dragon_iree.reference._accuracy import FEW_ELEMENTS
+from dragon_iree.reference._judge import FEW_ELEMENTS
 
 COLUMNS = 4
 
@@ -23,9 +23,9 @@ class Expected(NamedTuple):
 class Lowrank:
     """Its mask has a dead block wider than any tile, where N has room for one."""
 
-    def __init__(self, trial: Trial, batch: int, time: int, streams: int) -> None:
+    def __init__(self, trial: Trial, batch: int, time: int, x_heads: int) -> None:
         _, embd, latent = trial.sizes
-        inputs = trial.lowrank_inputs(batch, time, streams)
+        inputs = trial.lowrank_inputs(batch, time, x_heads)
         mask = trial.random.choice(np.array([1, 1, 1, 0.5, 0], F32), latent)
         mask[latent // 2 : latent // 2 + min(latent // 4, 600)], mask[[0, -1]] = 0, 1
         weight = trial.rounded(inputs["weight"].astype(F32) / embd**0.5)
@@ -50,7 +50,7 @@ class Recurrent:
     of 1, 2 and 4, with a random sign. That is exact in every dtype, so the few give each result in full.
     """
 
-    def __init__(self, trial: Trial, batch: int, time: int, streams: int, decay: np.ndarray) -> None:
+    def __init__(self, trial: Trial, batch: int, time: int, x_heads: int, decay: np.ndarray) -> None:
         heads, embd, latent = trial.sizes
         random, few = trial.random, min(COLUMNS, embd)
         self._source = random.permutation(np.arange(embd) % few)
@@ -66,7 +66,7 @@ class Recurrent:
         size = embd**-0.25 / 4
         self._few = {
             "query": trial.rounded(trial.normal(batch, heads, time, latent) * latent**-0.25),
-            "value": trial.rounded(trial.normal(batch, streams, time, few) * size),
+            "value": trial.rounded(trial.normal(batch, x_heads, time, few) * size),
             "grad_context": trial.rounded(trial.normal(batch, heads, time, few) * size),
             "rho": trial.normal(batch, heads, latent, few) * F32.type(size),
             "decay": decay,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from xml.etree import ElementTree
 
-from dragon_iree._errors import DragonError, Unsupported
+from dragon_iree._core.errors import DragonError, Unsupported
 from dragon_iree.reference import Verdict
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"

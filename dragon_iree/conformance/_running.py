@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from dragon_iree import bundle, runtime
-from dragon_iree._errors import DragonError
+from dragon_iree._core.errors import DragonError
 from dragon_iree.conformance import _plan
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._plan import Run
 from dragon_iree.conformance._report import Outcome, Report, Verdicts
 from dragon_iree.conformance._trial import Trial
-from dragon_iree.runtime._selection import matching, reasons_against
+from dragon_iree.runtime.backends.selection import matching, reasons_against
 
 
 def _verdicts(module: runtime.Module, run: Run) -> Verdicts:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dragon_iree import reference
-from dragon_iree._dtypes import DTYPES, F32
-from dragon_iree._errors import DragonError
+from dragon_iree._core.dtypes import DTYPES, F32
+from dragon_iree._core.errors import DragonError
 from dragon_iree.reference import Verdict
 
 DECAYS = (1.0, 0.999, 0.99, 0.9)
@@ -48,21 +48,21 @@ class Trial:
     def normal(self, *shape: int) -> np.ndarray:
         return self.random.standard_normal(shape, F32)
 
-    def recurrent_inputs(self, batch: int = 2, time: int = 65, streams: int = 1) -> dict[str, Any]:
+    def recurrent_inputs(self, batch: int = 2, time: int = 65, x_heads: int = 1) -> dict[str, Any]:
         heads, embd, latent = self.sizes
         return {
             "query": self.rounded(self.normal(batch, heads, time, latent)),
-            "value": self.rounded(self.normal(batch, streams, time, embd)),
+            "value": self.rounded(self.normal(batch, x_heads, time, embd)),
             "grad_context": self.rounded(self.normal(batch, heads, time, embd)),
             "rho": self.normal(batch, heads, latent, embd),
             "decay": np.resize(np.array(DECAYS, F32), heads),
             "grad_rho": self.normal(batch, heads, latent, embd),
         }
 
-    def lowrank_inputs(self, batch: int = 2, time: int = 65, streams: int = 1) -> dict[str, Any]:
+    def lowrank_inputs(self, batch: int = 2, time: int = 65, x_heads: int = 1) -> dict[str, Any]:
         heads, embd, latent = self.sizes
         inputs: dict[str, Any] = {
-            "x": self.rounded(self.normal(batch, streams, time, embd)),
+            "x": self.rounded(self.normal(batch, x_heads, time, embd)),
             "weight": self.rounded(self.normal(heads, embd, latent)),
             "grad": self.rounded(self.normal(batch, heads, time, latent)),
             "bias": self.normal(heads, latent),
@@ -78,11 +78,7 @@ class Trial:
 
     def close(self, label: str, result: Any, expected: Any, tolerance: float = 0.0) -> None:
         """Element by element, with atol = rtol = tolerance. The default asks for the same values."""
-        result, expected = (np.asarray(array).astype(np.float64) for array in (result, expected))
-        if result.shape != expected.shape:
-            return self.holds(f"{label} has shape {expected.shape}", False)
-        error = (np.abs(result - expected) / (1 + np.abs(expected))).max(initial=0.0)
-        self.verdicts.append((label, Verdict(float(np.nan_to_num(error, nan=np.inf)), tolerance)))
+        self.judge(label, result, expected, tolerance=tolerance, each_element=True)
 
     def refuses(self, call: Callable[[], Any], *words: str) -> None:
         try:

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dragon_iree import bundle, runtime
-from dragon_iree._dtypes import F32
-from dragon_iree._errors import DragonError
+from dragon_iree._core.dtypes import F32
+from dragon_iree._core.errors import DragonError
 from dragon_iree.conformance import _functions
+from dragon_iree.conformance._probe import Probe
 from dragon_iree.conformance._problems import Lowrank, Recurrent
 from dragon_iree.conformance._report import Outcome, Report, Verdicts
 from dragon_iree.conformance._trial import Sizes, Trial
-from dragon_iree.runtime._probe import Probe
-from dragon_iree.runtime._selection import matching, reasons_against
+from dragon_iree.runtime.backends.selection import matching, reasons_against
 
 # Those near 1 carry a state across a chunk's edge. 1.01 is lowered where it would grow past f16's range.
 LASTING, FADING = (1.01, 0.999, -0.7, 0.0), (1.0, 1e-30, math.exp(-20), math.exp(-5))
@@ -40,13 +40,13 @@ def _shapes(entry: bundle.Entry, sizes: Sizes, chunk: int) -> list[Shape]:
     return [Shape(1, PAST_A_TILE if "lowrank" in entry.op else chunk + 67, LASTING), Shape(2, 17, FADING)]
 
 
-def _problems(trial: Trial, is_lowrank: bool, streams: int, shape: Shape) -> list[Lowrank | Recurrent]:
+def _problems(trial: Trial, is_lowrank: bool, x_heads: int, shape: Shape) -> list[Lowrank | Recurrent]:
     """With fewer heads than decays, it takes several problems to try them all."""
     if is_lowrank:
-        return [Lowrank(trial, shape.batch, shape.time, streams)]
+        return [Lowrank(trial, shape.batch, shape.time, x_heads)]
     decays, heads = np.minimum(shape.decays, 8 ** (1 / shape.time)).astype(F32), trial.sizes.heads
     return [
-        Recurrent(trial, shape.batch, shape.time, streams, np.resize(np.roll(decays, -first), heads))
+        Recurrent(trial, shape.batch, shape.time, x_heads, np.resize(np.roll(decays, -first), heads))
         for first in range(0, len(decays), heads)
     ]
 
@@ -85,9 +85,9 @@ def _run(
         if entry.op not in bundle.OPS:
             yield replace(row, case=entry.name, detail=f"this release has no reference for {entry.op}")
             continue
-        stream = next(tensor for tensor in entry.inputs if tensor.name in ("x", "value"))
+        leading = next(tensor for tensor in entry.inputs if tensor.name in ("x", "value"))
         for shape in _shapes(entry, sizes, chunk):
-            groups.setdefault((stream.name == "x", int(stream.shape[1]), shape), []).append(entry)
+            groups.setdefault((leading.name == "x", int(leading.shape[1]), shape), []).append(entry)
     for group, entries in groups.items():
         trial = Trial(module, sizes, manifest.dtype, chunk)
         problems, shape = functools.cache(functools.partial(_problems, trial, *group)), group[2]

@@ -1,1 +1,1 @@
-"""Each tile primitive's kernel for each target, and their tile sizes."""
+"""The kernels. `registry` says which one serves a primitive on a target."""

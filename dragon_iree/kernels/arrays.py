@@ -1,11 +1,15 @@
 """Sizes and arrays as every set of kernels sees them while an entry point is traced."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 # An int, or a symbolic size.
 Size = Any
 # Anything with a shape and a dtype.
 Array = Any
+# Whether a kernel supports a call: True, or the reason why not.
+Support = Literal[True] | str
+# The kernel for each form of the attention's `chunk_output`.
+OUTPUTS = {"context": "chunk_output", "value": "value_gradient", "query": "query_gradient"}
 
 
 class Result(NamedTuple):
@@ -21,3 +25,11 @@ def tiles_over(size: Size, tile: Size) -> Size:
 
 def next_power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
+
+
+def fields(*groups: Any, **arrays: Array) -> dict[str, Array]:
+    """The arrays of some `operands` by name, and `arrays` under theirs. Any group may be None."""
+    named: dict[str, Array] = {}
+    for name, each in (*(("", group) for group in groups if group), *arrays.items()):
+        named |= each._asdict() if hasattr(each, "_asdict") else {name: each}
+    return named

@@ -1,4 +1,4 @@
-"""The BDH model in JAX. `ops/_layers.py` has the equations of a layer."""
+"""The BDH model in JAX. `ops/layer/passes.py` has the equations of a layer."""
 
 from typing import Any
 

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree import BlockPattern, DragonError, bundle
-from dragon_iree._dtypes import DTYPES, dtype_name
-from dragon_iree._paths import as_path
-from dragon_iree._shapes import whole_number
-from dragon_iree.models import _checkpoint
-from dragon_iree.models._weights import pack
+from dragon_iree import BDHConfig, BlockPattern, DragonError, bundle
+from dragon_iree._core.dtypes import DTYPES, dtype_name
+from dragon_iree._core.shapes import whole_number
+from dragon_iree._platform.paths import as_path
+from dragon_iree.models import _checkpoint, _weights
 
 MOST_LAYERS = 256
 # The most bytes in one buffer that every Vulkan device binds.
@@ -66,12 +65,23 @@ def build(
 
     if (dtype := dtype_name(dtype)) == "f16":
         raise DragonError("dtype: got f16, whose range the attention passes in long texts; use bf16 or f32")
-    context = None if context is None else whole_number("context", context, least=2)
     saved = _checkpoint.read(as_path(checkpoint))
     tensors, layers = saved.tensors, _layer_count(saved.layers, layers)
     (heads, embd, latent), vocabulary = tensors["encoder"].shape, len(tensors["embed.weight"])
     stored = dtype if weights is None else weights
-    packed = pack(tensors, weights=stored, rope=rope, decay=decay, threshold=threshold, pattern=pattern)
+    config = BDHConfig(
+        layers,
+        heads,
+        embd,
+        latent,
+        vocabulary,
+        context,
+        rope=rope,
+        decay=decay,
+        threshold=threshold,
+        pattern=pattern,
+    )
+    packed = _weights.packed(tensors, config, stored)
     packed["embed"] = _slabs(tensors["embed.weight"], 0, embd)
     packed["lm_head"] = _slabs(tensors["lm_head"][None].astype(DTYPES[dtype]), 2, embd)
 
@@ -92,6 +102,11 @@ def build(
 
     # The step's first scale is out of its range, so that it is folded into rho.
     functions = {"prefill": function("T", 1, 0.3, -2), "decode": function(1, 2.0**-42, 1, 0.3)}
-    about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary, "context": context}
+    about: dict[str, Any] = {
+        "model": "bdh",
+        "layers": layers,
+        "vocabulary": vocabulary,
+        "context": config.context,
+    }
     about["layout"] = {"order": "H,N,D", "element": stored, "block": embd if stored == "int8" else None}
     return compiler.build_functions(output, functions, weights=packed, metadata=about, **options)

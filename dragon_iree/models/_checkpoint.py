@@ -13,9 +13,10 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
-from dragon_iree import _checksum, _rope
-from dragon_iree._errors import DragonError
-from dragon_iree._shapes import require, show
+from dragon_iree._core import rope
+from dragon_iree._core.errors import DragonError
+from dragon_iree._core.shapes import require, show
+from dragon_iree._platform import checksum
 from dragon_iree.models import _torch_file
 
 NEEDED = ("encoder", "encoder_v", "decoder", "embed.weight", "lm_head")
@@ -36,7 +37,7 @@ class Checkpoint:
 
 def _read(path: Path) -> Any:
     if not zipfile.is_zipfile(path):
-        # Any other type is refused later, so a stand-in of integers will do for it.
+        # Any other type is refused later, so a placeholder of integers will do for it.
         tensors = {
             name: np.frombuffer(each["data"], FLOATS[each["dtype"]]).reshape(each["shape"])
             if each["dtype"] in FLOATS else np.broadcast_to(np.int8(0), each["shape"])
@@ -44,9 +45,9 @@ def _read(path: Path) -> Any:
         }  # fmt: skip
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-        if _checksum.is_damaged(tensors, metadata):
+        if checksum.is_damaged(tensors, metadata):
             raise ValueError(
-                f"its tensors are not those of its {_checksum.KEY}, so it is damaged or was edited"
+                f"its tensors are not those of its {checksum.KEY}, so it is damaged or was edited"
             )
         return {**metadata, "model": tensors}
     with zipfile.ZipFile(path) as archive:
@@ -93,7 +94,7 @@ def _tensors(path: Path | str, saved: dict[Any, Any]) -> dict[str, np.ndarray]:
     if missing := [name for name in NEEDED if name not in tensors]:
         raise DragonError(f"{missing[0]}: is missing from {path}; name a checkpoint of the BDH model")
     if (freqs := tensors.get("attn.freqs")) is not None:
-        tensors["attn.freqs"] = _rope.unrounded(freqs, is_narrow=freqs.itemsize < 4)
+        tensors["attn.freqs"] = rope.unrounded(freqs, is_narrow=freqs.itemsize < 4)
     return {name: tensor.astype(np.float32) for name, tensor in tensors.items() if name != "lm_gate"}
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dragon_iree import DragonError, runtime
-from dragon_iree._shapes import whole_number
+from dragon_iree._core.shapes import whole_number
 from dragon_iree.models import _stream
 from dragon_iree.models._stream import Stream
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from dragon_iree import DragonError, _checksum, runtime
-from dragon_iree._errors import Unsupported
-from dragon_iree._paths import as_path
-from dragon_iree._shapes import as_array, show
+from dragon_iree import DragonError, runtime
+from dragon_iree._core.errors import Unsupported
+from dragon_iree._core.shapes import as_array, show
+from dragon_iree._platform import checksum
+from dragon_iree._platform.paths import as_path
 
 FORMAT = "1"
-# Longer input goes in pieces, so that memory does not grow with it. A CUDA card needs long ones to be busy.
+# Longer input goes in pieces, so that memory does not grow with it. A CUDA GPU needs long ones to be busy.
 PIECE, CUDA_PIECE = 512, 4096
 LAST_POSITION = 2**31 - 1
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
@@ -152,7 +153,7 @@ class Stream:
             about = {"format": FORMAT, "weights": _identity(self._module), "position": str(self._position)}
             scale = np.asarray(self._state.get("scale", np.float32(1)))[..., None, None]
             rhos = {name: np.asarray(rho) * scale for name, rho in self._rhos.items()}
-        _checksum.save(file, rhos, about, about["position"])
+        checksum.save(file, rhos, about, about["position"])
 
 
 def _unlock_all() -> None:
@@ -182,7 +183,7 @@ def restore(module: runtime.Module, path: str | os.PathLike[str]) -> Stream:
         raise DragonError(
             f"{file}: has format {version}, and this release reads {FORMAT}; upgrade dragon-iree"
         )
-    if _checksum.is_damaged(rhos, about, about["position"]):
+    if checksum.is_damaged(rhos, about, about["position"]):
         raise DragonError(
             f"{file}: is damaged, as its contents are not those of its checksum; use another copy"
         )

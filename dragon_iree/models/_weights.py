@@ -5,21 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree import BlockPattern, DragonError, _rope
-from dragon_iree._dtypes import DTYPES, F32
+from dragon_iree import BDHConfig, BlockPattern, DragonError
+from dragon_iree._core.config import constants
+from dragon_iree._core.dtypes import DTYPES, F32
 from dragon_iree.models import _checkpoint
 
 STORED = "f32", "bf16", "int8"
-
-
-def _numbers(name: str, given: Any, count: int) -> np.ndarray:
-    try:
-        values = np.broadcast_to(np.asarray(given, F32), count)
-        if np.isfinite(values).all():
-            return values
-    except (TypeError, ValueError):
-        pass
-    raise DragonError(f"{name}: got {given!r}, needs one finite number or {count}")
 
 
 def _rows(rows: np.ndarray, stored: str) -> dict[str, np.ndarray]:
@@ -29,6 +20,17 @@ def _rows(rows: np.ndarray, stored: str) -> dict[str, np.ndarray]:
     scales = np.abs(rows).max(-1, keepdims=True) / F32.type(127)
     steps = np.round(rows / np.where(scales > 0, scales, 1)).clip(-127, 127)
     return {"rows": steps.astype(np.int8), "scales": scales[..., 0]}
+
+
+def packed(tensors: Mapping[str, np.ndarray], config: BDHConfig, stored: str) -> dict[str, Any]:
+    if not isinstance(stored, str) or stored not in STORED:
+        raise DragonError(f"weights: got {stored!r}, needs one of {', '.join(STORED)}")
+    return {
+        "encoder": _rows(tensors["encoder"].swapaxes(1, 2), stored),
+        "encoder_v": _rows(tensors["encoder_v"].swapaxes(1, 2), stored),
+        "decoder": _rows(tensors["decoder"].reshape(config.heads, config.latent, config.embd), stored),
+        **constants(config, tensors.get("attn.freqs")),
+    }
 
 
 def pack(
@@ -41,27 +43,7 @@ def pack(
     pattern: BlockPattern | None = None,
 ) -> dict[str, Any]:
     """The weights of `ops.bdh_layers`, from a checkpoint's tensors by name. The options are `build`'s."""
-    if not isinstance(weights, str) or weights not in STORED:
-        raise DragonError(f"weights: got {weights!r}, needs one of {', '.join(STORED)}")
-    if not isinstance(pattern, BlockPattern | None):
-        raise DragonError(f"pattern: got {type(pattern).__name__}, needs a BlockPattern")
     tensors = _checkpoint.checked(tensors)
     heads, embd, latent = tensors["encoder"].shape
-    is_alibi = isinstance(decay, str) and decay == "alibi"
-    packed: dict[str, Any] = {
-        "encoder": _rows(tensors["encoder"].swapaxes(1, 2), weights),
-        "encoder_v": _rows(tensors["encoder_v"].swapaxes(1, 2), weights),
-        "decoder": _rows(tensors["decoder"].reshape(heads, latent, embd), weights),
-        "decay": _numbers("decay", np.exp(-(2 ** (-np.arange(heads) / heads))) if is_alibi else decay, heads),
-        "threshold": dict(zip(("encoder", "encoder_v"), _numbers("threshold", threshold, 2), strict=True)),
-        "mask": (pattern or BlockPattern.dense(latent)).mask(latent).astype(F32),
-    }
-    if rope:
-        if latent % 2:
-            raise DragonError(f"encoder: has N={latent}, and rope needs an even N; pass --no-rope")
-        freqs = tensors.get("attn.freqs", _rope.usual_freqs(np.arange(latent))).astype(np.float64).reshape(-1)
-        if (freqs[::2] != freqs[1::2]).any():
-            raise DragonError("attn.freqs: differs within a pair of latents, which turn as one; remove it")
-        units, rest = _rope.fixed_point(freqs)
-        packed["rope"] = {"units": units.astype(np.int32), "rest": rest.astype(F32)}
-    return packed
+    config = BDHConfig(1, heads, embd, latent, rope=rope, decay=decay, threshold=threshold, pattern=pattern)
+    return packed(tensors, config, weights)

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dragon_iree import _shapes
-from dragon_iree._errors import DragonError
+from dragon_iree._core import shapes
+from dragon_iree._core.errors import DragonError
 
 
 def floating(name: str, value: Any, *, any_real: bool = False) -> jax.Array:
@@ -25,7 +25,7 @@ def floating(name: str, value: Any, *, any_real: bool = False) -> jax.Array:
     return array
 
 
-def integers(name: str, value: Any, shapes: tuple[_shapes.Shape, ...]) -> jax.Array:
+def integers(name: str, value: Any, allowed: tuple[shapes.Shape, ...]) -> jax.Array:
     try:
         array = jnp.asarray(value)
         # JAX wraps a NumPy array's wider integers around.
@@ -35,5 +35,5 @@ def integers(name: str, value: Any, shapes: tuple[_shapes.Shape, ...]) -> jax.Ar
         raise DragonError(f"{name}: got {type(value).__name__}, needs integers that fit in 32 bits") from None
     if not jnp.issubdtype(array.dtype, jnp.integer):
         raise DragonError(f"{name}: got dtype {array.dtype}, needs integers")
-    _shapes.require(name, array.shape, shapes)
+    shapes.require(name, array.shape, allowed)
     return array.astype(jnp.int32)

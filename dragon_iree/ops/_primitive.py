@@ -1,4 +1,4 @@
-"""What a tile primitive is: a plain JAX definition that a target may replace with its kernels."""
+"""What a primitive is: a plain JAX definition that a target may replace with its kernels."""
 
 import functools
 from collections.abc import Callable
@@ -19,12 +19,11 @@ XLA_CHUNK = 512
 class Lowering:
     """How primitives are traced for one target.
 
-    Each method of `kernels` replaces the primitive of the same name and arguments. For the other
-    primitives the plain definitions stand, as they do where a method returns NotImplemented.
+    `kernels` is called with a primitive's plain definition and then its arguments, in that one's place.
     """
 
     chunk: int
-    kernels: Any = None
+    kernels: Callable[..., Any] | None = None
 
 
 # Part of jit's cache key, so a function traced for one target is never reused for another.
@@ -35,14 +34,13 @@ def primitive(plain: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(plain)
     def traced(*args: P.args, **kwargs: P.kwargs) -> R:
         kernels = lowering.value and lowering.value.kernels
-        results = getattr(kernels, plain.__name__, plain)(*args, **kwargs)
-        return plain(*args, **kwargs) if results is NotImplemented else results
+        return kernels(plain, *args, **kwargs) if kernels else plain(*args, **kwargs)
 
     return traced
 
 
 def as_one(function: Callable[P, R], static: int) -> Callable[P, R]:
-    """`function` as one XLA computation, unless kernels stand in for its primitives.
+    """`function` as one XLA computation, unless kernels replace its primitives.
 
     Outside `jit`, JAX would compile each of its many small ops by itself, for each new shape.
     """
@@ -70,8 +68,12 @@ def alike(function: Callable[..., R]) -> Callable[..., R]:
     """Passes a function with a VJP of its own only such arrays. JAX then sums a shared one's gradients."""
 
     def call(*arguments: Any) -> R:
-        arrays = [each for each in arguments if isinstance(each, jax.Array)]
-        return function(*(like(each, *arrays) if isinstance(each, jax.Array) else each for each in arguments))
+        arrays = [each for each in jax.tree.leaves(arguments) if isinstance(each, jax.Array)]
+        return function(
+            *jax.tree.map(
+                lambda each: like(each, *arrays) if isinstance(each, jax.Array) else each, arguments
+            )
+        )
 
     return call
 
@@ -82,7 +84,7 @@ def chunk_size(time: Any) -> int:
     return min(XLA_CHUNK, time) if isinstance(time, int) else XLA_CHUNK
 
 
-def wide(dtype: Any) -> Any:
+def accumulation_dtype(dtype: Any) -> Any:
     """The type that sums are kept in: f32, or f64 for f64 inputs."""
     return jnp.promote_types(dtype, jnp.float32)
 
@@ -90,7 +92,11 @@ def wide(dtype: Any) -> Any:
 def _einsum(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
     """At any lower precision XLA would round f32 operands to TF32."""
     return jnp.einsum(
-        equation, left, right, precision=jax.lax.Precision.HIGHEST, preferred_element_type=wide(left.dtype)
+        equation,
+        left,
+        right,
+        precision=jax.lax.Precision.HIGHEST,
+        preferred_element_type=accumulation_dtype(left.dtype),
     )
 
 
@@ -100,7 +106,7 @@ def _einsum_on_xla(equation: str, left: jax.Array, right: jax.Array) -> jax.Arra
     reads out of bounds if an operand is a broadcast, such as a state of zeros. It fuses nothing across a
     conditional. For some shapes it also has no matmul of 16-bit operands with f32 sums.
     """
-    direct, sums = functools.partial(_einsum, equation), wide(left.dtype)
+    direct, sums = functools.partial(_einsum, equation), accumulation_dtype(left.dtype)
 
     def unfused(left: jax.Array, right: jax.Array) -> jax.Array:
         opaque = jax.lax.optimization_barrier(jnp.bool_(True))
@@ -109,17 +115,16 @@ def _einsum_on_xla(equation: str, left: jax.Array, right: jax.Array) -> jax.Arra
     return jax.lax.platform_dependent(left, right, cpu=unfused, default=direct)
 
 
-@primitive
 def contract(equation: str, left: jax.Array, right: jax.Array) -> jax.Array:
-    """An einsum with wide sums."""
+    """An einsum that sums in the accumulation dtype."""
     return (_einsum if lowering.value and lowering.value.kernels else _einsum_on_xla)(equation, left, right)
 
 
-def each_head(stream: jax.Array, heads: int) -> jax.Array:
+def each_head(x: jax.Array, heads: int) -> jax.Array:
     """[B,1,T,D] or [B,H,T,D] as [B,H,T,D]."""
-    return jnp.broadcast_to(stream, (stream.shape[0], heads, *stream.shape[2:]))
+    return jnp.broadcast_to(x, (x.shape[0], heads, *x.shape[2:]))
 
 
 def fold_heads(gradient: jax.Array, heads: int) -> jax.Array:
-    """The gradient of `each_head` for a stream that came with `heads` heads."""
+    """The gradient of `each_head` for an x that came with `heads` heads."""
     return gradient if gradient.shape[1] == heads else gradient.sum(1, keepdims=True)

@@ -6,10 +6,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from dragon_iree._errors import DragonError
-from dragon_iree._shapes import Shape, as_array, mismatch
+from dragon_iree._core.errors import DragonError
+from dragon_iree._core.shapes import Shape, as_array, mismatch
 from dragon_iree.runtime._array import DeviceArray
-from dragon_iree.runtime._device import first_line
+from dragon_iree.runtime.backends.device import first_line
 
 I32 = np.iinfo(np.int32)
 

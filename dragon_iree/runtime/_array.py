@@ -3,12 +3,12 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree._dtypes import ELEMENT_NAMES
-from dragon_iree._errors import DragonError
-from dragon_iree._shapes import show
-from dragon_iree.runtime._device import Device, no_room
-from dragon_iree.runtime._profile import Usage
-from dragon_iree.runtime._storage import Storage
+from dragon_iree._core.dtypes import ELEMENT_NAMES
+from dragon_iree._core.errors import DragonError
+from dragon_iree._core.shapes import show
+from dragon_iree.runtime.backends.device import Device, no_room
+from dragon_iree.runtime.backends.storage import Storage
+from dragon_iree.runtime.calls.profile import Usage
 
 
 def as_bytes(array: np.ndarray) -> np.ndarray:

@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_iree import bundle
-from dragon_iree._errors import DragonError, Unsupported
-from dragon_iree._shapes import whole_number
-from dragon_iree.runtime import _by_name
+from dragon_iree._core.errors import DragonError, Unsupported
+from dragon_iree._core.shapes import whole_number
 from dragon_iree.runtime._array import DeviceArray
-from dragon_iree.runtime._backends import MOST_THREADS
-from dragon_iree.runtime._bound import Bound
-from dragon_iree.runtime._calls import Calls
-from dragon_iree.runtime._device import Device
-from dragon_iree.runtime._engine import Engine
-from dragon_iree.runtime._executable import require_version
-from dragon_iree.runtime._profile import Usage
-from dragon_iree.runtime._selection import Selection, select
-from dragon_iree.runtime._storage import Pool
+from dragon_iree.runtime._ops import Calls
+from dragon_iree.runtime.backends.device import Device
+from dragon_iree.runtime.backends.drivers import MOST_THREADS
+from dragon_iree.runtime.backends.selection import Selection, select
+from dragon_iree.runtime.backends.storage import Pool
+from dragon_iree.runtime.calls import by_name
+from dragon_iree.runtime.calls.bound import Bound
+from dragon_iree.runtime.calls.engine import Engine
+from dragon_iree.runtime.calls.executable import require_version
+from dragon_iree.runtime.calls.profile import Usage
 
 
 def _names(inplace: str | Iterable[str]) -> tuple[str, ...]:
@@ -68,21 +68,14 @@ class Module(Calls):
 
         Each input that `inplace` names is overwritten with the result of that name, and returned for it.
         """
-        return _by_name.call(self._engine, self._pool, self._entry(name), inputs, _names(inplace))
+        return by_name.call(self._engine, self._pool, self._engine.entry(name), inputs, _names(inplace))
 
     def bind(self, name: str, inputs: Mapping[str, Any], *, inplace: str | Iterable[str] = ()) -> Bound:
         """Prepares a `call` that will be repeated with small inputs of these shapes, and does not make it.
 
         What `inplace` names is the state. The result takes the other inputs, and returns NumPy arrays.
         """
-        return Bound(self._engine, self._pool, self._entry(name), inputs, _names(inplace))
-
-    def _entry(self, name: str) -> bundle.Entry:
-        entry = next((entry for entry in self.manifest.entries if entry.name == name), None)
-        if entry is None:
-            known = ", ".join(entry.name for entry in self.manifest.entries)
-            raise DragonError(f"name: got {name!r}, needs one of {known}")
-        return entry
+        return Bound(self._engine, self._pool, self._engine.entry(name), inputs, _names(inplace))
 
     def profile(self) -> dict[str, Usage]:
         """What each entry point has done since the last reset, the calls of this module's plans included."""

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from dragon_iree.torch import _calls
 from dragon_iree.torch._autograd import differentiable, transformable
-from dragon_iree.torch._library import custom_op, fake_gradients, gradients, spread
+from dragon_iree.torch._library import custom_op, fake_gradients, gradients, in_order, needed
 
 
-def _run(suffix: str, query: Tensor, value: Tensor, **inputs: Any) -> dict[str, Tensor]:
+def _run(op: str, wanted: list[str], query: Tensor, value: Tensor, **inputs: Any) -> dict[str, Tensor]:
     sizes = query.shape[1], value.shape[3], query.shape[3]
-    return _calls.run(f"recurrent_attention{suffix}", sizes, value, query=query, value=value, **inputs)
+    return _calls.run(op, sizes, value, wanted, query=query, value=value, **inputs)
 
 
 def _state(query: Tensor, value: Tensor, wanted: bool) -> Tensor:
@@ -25,11 +25,8 @@ def _state(query: Tensor, value: Tensor, wanted: bool) -> Tensor:
 def recurrent_attention(
     query: Tensor, value: Tensor, rho: Tensor | None, decay: Tensor | None, final_state: bool
 ) -> tuple[Tensor, Tensor]:
-    if rho is None:
-        suffix = "_from_zero" if final_state else "_stateless"
-    else:
-        suffix = ("_step" if query.shape[2] == 1 else "") if final_state else "_no_final"
-    results = _run(suffix, query, value, rho=rho, decay=decay)
+    wanted = ["context", "rho"] if final_state else ["context"]
+    results = _run("recurrent_attention", wanted, query, value, rho=rho, decay=decay)
     if final_state and rho is not None and not query.shape[2]:
         results["rho"].copy_(rho)
     return results["context"], results["rho"] if final_state else _state(query, value, False)
@@ -45,14 +42,14 @@ def recurrent_attention_backward(
     grad_rho: Tensor | None,
     needs: list[bool],
 ) -> list[Tensor]:
-    if grad_rho is not None:
-        suffix = ""
-    elif any(needs[2:]):
-        suffix = "_no_grad_rho"
-    else:
-        suffix = "_stateless" if rho is None else "_query_value"
     inputs = {"query": query, "value": value, "rho": rho, "decay": decay}
-    results = _run(f"_backward{suffix}", **inputs, grad_context=grad_context, grad_rho=grad_rho)
+    results = _run(
+        "recurrent_attention_backward",
+        needed(needs, inputs),
+        **inputs,
+        grad_context=grad_context,
+        grad_rho=grad_rho,
+    )
     if grad_rho is not None and not query.shape[2]:
         results["rho"].copy_(grad_rho)
     return gradients(results, needs, **inputs)
@@ -62,7 +59,7 @@ def recurrent_attention_backward(
 def recurrent_attention_history(
     query: Tensor, value: Tensor, rho: Tensor | None, decay: Tensor | None
 ) -> Tensor:
-    return _run("_history", query, value, rho=rho, decay=decay)["history"]
+    return _run("recurrent_attention", ["history"], query, value, rho=rho, decay=decay)["history"]
 
 
 def _save(ctx: Any, inputs: Any, output: Any) -> None:
@@ -74,7 +71,7 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
 
 def _backward(ctx: Any, grad_context: Tensor | None, grad_rho: Tensor | None) -> Any:
     needs, grads = list(ctx.needs_input_grad[:4]), (grad_context, grad_rho if ctx.final_state else None)
-    return spread(_gradients(*ctx.saved_tensors, *grads, needs), needs, 5)
+    return in_order(_gradients(*ctx.saved_tensors, *grads, needs), needs, 5)
 
 
 @recurrent_attention.register_fake

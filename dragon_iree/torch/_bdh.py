@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils import checkpoint
 
-from dragon_iree import DragonError, _checksum
-from dragon_iree._paths import as_path
-from dragon_iree._shapes import mismatch, whole_number
+from dragon_iree import BDHConfig, DragonError
+from dragon_iree._core.shapes import mismatch
+from dragon_iree._platform import checksum
+from dragon_iree._platform.paths import as_path
 from dragon_iree.torch import _layers
 from dragon_iree.torch._frequencies import Frequencies
 from dragon_iree.torch._functions import (
@@ -74,13 +75,10 @@ class BDH(nn.Module):
         fused: bool = True,
     ) -> None:
         super().__init__()
-        sizes = {"layers": layers, "heads": heads, "embd": embd, "latent": latent, "vocabulary": vocabulary}
-        self.layers, *_ = [whole_number(name, size, least=1) for name, size in sizes.items()]
-        if latent % 2:
-            raise DragonError(f"latent: got {latent}, and rope needs an even one")
-        if not (isinstance(dropout, int | float) and 0 <= dropout <= 1):
-            raise DragonError(f"dropout: got {dropout!r}, needs a number from 0 to 1")
-        self.fused = fused
+        self.layers, self.fused = (
+            BDHConfig(layers, heads, embd, latent, vocabulary, dropout=dropout).layers,
+            fused,
+        )
         self.decoder = nn.Parameter(torch.empty(heads * latent, embd))
         self.encoder = nn.Parameter(torch.empty(heads, embd, latent))
         self.encoder_v = nn.Parameter(torch.empty(heads, embd, latent))
@@ -92,6 +90,11 @@ class BDH(nn.Module):
         )
         for parameter in self.parameters():
             nn.init.normal_(parameter, std=0.02)
+
+    @property
+    def config(self) -> BDHConfig:
+        (heads, embd, latent), rate = self.encoder.shape, getattr(self.drop, "p", 0.0)
+        return BDHConfig(self.layers, heads, embd, latent, self.lm_head.shape[1], dropout=rate)
 
     def initial_state(self, batch: int) -> State:
         heads, embd, latent = self.encoder.shape
@@ -164,4 +167,4 @@ class BDH(nn.Module):
         for name, tensor in self.state_dict().items():
             whole = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
             arrays[name] = whole.float().contiguous().cpu().numpy()
-        _checksum.save(file, arrays, {"n_layer": str(self.layers)})
+        checksum.save(file, arrays, {"n_layer": str(self.layers)})

@@ -2,29 +2,25 @@
 
 import atexit
 import functools
+import itertools
 import logging
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import torch
 
-from dragon_iree import DragonError, _cuda, bundle, runtime
-from dragon_iree._paths import as_path, temporary_folder
-from dragon_iree.runtime._backends import MOST_THREADS
-from dragon_iree.runtime._borrowed import Borrower
-from dragon_iree.runtime._executable import _instance
-
-
-class Sizes(NamedTuple):
-    heads: int
-    embd: int
-    latent: int
-    dtype: str
-
+from dragon_iree import DragonError, bundle, runtime
+from dragon_iree._platform import cuda
+from dragon_iree._platform.paths import as_path, temporary_folder
+from dragon_iree.bundle._entry_points import SPECIFICATION, Sizes, covers, entries_of
+from dragon_iree.runtime.backends.drivers import MOST_THREADS
+from dragon_iree.runtime.calls.borrowed import Borrower
+from dragon_iree.runtime.calls.executable import _instance
 
 _given: list[bundle.Bundle] = []
 _lock = threading.Lock()
@@ -33,9 +29,7 @@ _lock = threading.Lock()
 def use(path: str | os.PathLike[str]) -> None:
     """Has the ops take what they can from this bundle. The latest that fits a call is taken."""
     opened = bundle.read(as_path(path).absolute())
-    if not any(
-        entry.name.startswith((*bundle.OPS, "merge_heads", "layer")) for entry in opened.manifest.entries
-    ):
+    if not any(entry.name.startswith(tuple(SPECIFICATION)) for entry in opened.manifest.entries):
         raise DragonError(f"{path}: holds none of the ops; build it with --heads, --embd and --latent")
     with _lock:
         _given[:] = opened, *(each for each in _given if each.path != opened.path)
@@ -51,12 +45,13 @@ def _load(path: Path, device: torch.device) -> Borrower:
 _loaded = functools.cache(_load)
 
 
+@functools.cache
 def _build(name: str, sizes: Sizes, device: torch.device) -> Borrower:
-    """In a process of its own, as JAX would claim most of a card's memory."""
+    """In a process of its own, as JAX would claim most of a GPU's memory."""
     target, kernels = "cpu", "auto"
     if device.type == "cuda":
-        card = _cuda.cards()[device.index]
-        target, kernels = card.target, "auto" if card.runs_triton else "tiled"
+        gpu = cuda.gpus()[device.index]
+        target, kernels = gpu.target, "auto" if gpu.runs_triton else "tiled"
     logging.getLogger("dragon_iree").info("building %s for %s", name, target)
     with temporary_folder() as folder:
         options = {**sizes._asdict(), "target": target, "kernels": kernels}
@@ -86,21 +81,27 @@ def _build(name: str, sizes: Sizes, device: torch.device) -> Borrower:
 
 
 @functools.cache
-def _find(name: str, sizes: Sizes, device: torch.device) -> Borrower:
-    for opened in _given:
+def _find(op: str, sizes: Sizes, device: torch.device, *call: Any) -> tuple[Borrower, bundle.Entry]:
+    covering = [entry for entry in entries_of(op, sizes) if covers(entry, *call)]
+    if not covering:
+        raise DragonError(f"{op}: has no entry point for {sizes} and these inputs; call it as the docs show")
+    for entry, opened in itertools.product(covering, _given):
         manifest = opened.manifest
         if (
             (manifest.heads, manifest.embd, manifest.latent, manifest.dtype) == sizes
-            and any(entry.name == name for entry in manifest.entries)
+            and entry in manifest.entries
             and any(target.device == device.type for target in manifest.targets)
         ):
-            return _loaded(opened.path, device)
-    return _build(name, sizes, device)
+            return _loaded(opened.path, device), entry
+    return _build(covering[0].name, sizes, device), covering[0]
 
 
-def find(name: str, sizes: Sizes, device: torch.device) -> Borrower:
+def find(op: str, sizes: Sizes, like: torch.Tensor, given: Iterable[str], wanted: Iterable[str]) -> Any:
+    """The module, and the entry point with the least work. `like` has the call's heads, tokens and device."""
+    # Only whether there is one token decides.
+    call = like.shape[1], 1 if like.shape[2] == 1 else 2, tuple(given), tuple(wanted)
     with _lock:
-        return _find(name, sizes, device)
+        return _find(op, sizes, like.device, *call)
 
 
 def _unlock() -> None:
@@ -116,5 +117,5 @@ if hasattr(os, "register_at_fork"):
 @atexit.register
 def _forget() -> None:
     """PyTorch may keep this module past the interpreter's end, and IREE would print its objects as leaks."""
-    for cached in (_find, _loaded, _instance):
+    for cached in (_find, _loaded, _build, _instance):
         cached.cache_clear()

@@ -2,24 +2,23 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from dragon_iree import DragonError
-from dragon_iree._dtypes import ELEMENTS
-from dragon_iree._shapes import mismatch
-from dragon_iree.runtime._borrowed import ALIGNMENT
-from dragon_iree.runtime._executable import Slot
-from dragon_iree.torch._bundles import Sizes, find
+from dragon_iree._core.dtypes import ELEMENTS
+from dragon_iree._core.shapes import mismatch
+from dragon_iree.bundle._entry_points import NEUTRAL, Sizes
+from dragon_iree.runtime.calls.borrowed import ALIGNMENT
+from dragon_iree.runtime.calls.executable import Slot
+from dragon_iree.torch._bundles import find
 
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
 _OF_NUMPY = {ELEMENTS[name]: dtype for name, dtype in (TYPES | {"i32": torch.int32}).items()}
-# What an input is throughout, where a call has None for it.
-ABSENT = {"bias": 0.0, "mask": 1.0, "decay": 1.0}
 # Takes the inputs, and tensors for any results that need no new ones. Returns the results.
 Call = Callable[[dict[str, Any], dict[str, Tensor]], dict[str, Tensor]]
 
@@ -32,10 +31,11 @@ def _constant(value: float, shape: tuple[int, ...], device: torch.device) -> Ten
 def _placed(slot: Slot, given: Any, device: torch.device) -> Tensor:
     """The tensor itself, if the kernels can read it where it lies."""
     dtype = _OF_NUMPY[slot.dtype]
-    if given is None and slot.name not in ABSENT:
+    if given is None and len(slot.shape) == 4:
+        # Too large to keep.
         return torch.zeros(slot.shape, dtype=dtype, device=device)
     if not isinstance(given, Tensor):
-        return _constant(ABSENT[slot.name] if given is None else given, slot.shape, device)
+        return _constant(NEUTRAL[slot.name] if given is None else given, slot.shape, device)
     # The ops can be called through torch.ops too, and here only addresses go on.
     if given.shape != slot.shape:
         raise mismatch(slot.name, tuple(given.shape), (slot.shape,))
@@ -47,20 +47,27 @@ def _placed(slot: Slot, given: Any, device: torch.device) -> Tensor:
 
 
 @contextlib.contextmanager
-def queue(name: str, sizes: tuple[int, ...], stream: Tensor, dtype: torch.dtype) -> Iterator[Call]:
+def queue(
+    op: str,
+    sizes: tuple[int, ...],
+    like: Tensor,
+    dtype: torch.dtype,
+    given: Iterable[str],
+    wanted: Iterable[str],
+) -> Iterator[Call]:
     """Gives a function that queues a call. Until the block has ended, only later calls may read its results.
 
-    `sizes` is H, D and N. `stream` has the calls' B, T and device.
+    `sizes` is H, D and N. `like` is the calls' `x` or `value`, or has their B, T and device.
     """
-    (batch, _, time, _), device = stream.shape, stream.device
-    on_card, make = device.type == "cuda", torch.empty if batch and time else torch.zeros
-    with torch.cuda.device(device) if on_card else contextlib.nullcontext():
-        borrower = find(name, Sizes(sizes[0], sizes[1], sizes[2], NAMES[dtype]), device)
-        signature = borrower.signature(name, batch, time)
+    (batch, _, time, _), device = like.shape, like.device
+    on_gpu, make = device.type == "cuda", torch.empty if batch and time else torch.zeros
+    with torch.cuda.device(device) if on_gpu else contextlib.nullcontext():
+        borrower, entry = find(op, Sizes(sizes[0], sizes[1], sizes[2], NAMES[dtype]), like, given, wanted)
+        signature = borrower.signature(entry, batch, time)
         # PyTorch must hand out none of this memory again while IREE may use it.
         scratch, held = torch.empty(signature.scratch + ALIGNMENT, dtype=torch.uint8, device=device), []
         # IREE has a stream of its own. The wait also ends any earlier use of the memory just taken.
-        wait = torch.cuda.current_stream().synchronize if on_card else lambda: None
+        wait = torch.cuda.current_stream().synchronize if on_gpu else lambda: None
 
         def call(inputs: dict[str, Any], reused: dict[str, Tensor]) -> dict[str, Tensor]:
             results = {
@@ -68,7 +75,7 @@ def queue(name: str, sizes: tuple[int, ...], stream: Tensor, dtype: torch.dtype)
                 for name, shape, element, _ in signature.results
             }
             if batch and time:
-                tensors = [_placed(slot, inputs[slot.name], device) for slot in signature.inputs]
+                tensors = [_placed(slot, inputs.get(slot.name), device) for slot in signature.inputs]
                 held.append(tensors := [*tensors, *results.values(), scratch])
                 borrower.call(signature, [tensor.data_ptr() for tensor in tensors], wait)
             return results
@@ -77,8 +84,10 @@ def queue(name: str, sizes: tuple[int, ...], stream: Tensor, dtype: torch.dtype)
             yield call
 
 
-def run(name: str, sizes: tuple[int, ...], stream: Tensor, **inputs: Any) -> dict[str, Tensor]:
-    """One call. `stream` has its dtype too, and one head or all."""
-    name += "_per_head" if stream.shape[1] > 1 and not name.startswith("merge") else ""
-    with queue(name, sizes, stream, stream.dtype) as call:
+def run(
+    op: str, sizes: tuple[int, ...], like: Tensor, wanted: Iterable[str], **inputs: Any
+) -> dict[str, Tensor]:
+    """One call, in the dtype of `like`. It may give more results than are wanted."""
+    given = (name for name, each in inputs.items() if each is not None)
+    with queue(op, sizes, like, like.dtype, given, wanted) as call:
         return call(inputs, {})

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dragon_iree import _rope
+from dragon_iree._core import rope
 
 
 class Frequencies(nn.Module):
@@ -16,7 +16,7 @@ class Frequencies(nn.Module):
 
     def __init__(self, latent: int) -> None:
         super().__init__()
-        usual = _rope.usual_freqs(torch.arange(latent, dtype=torch.float64))
+        usual = rope.usual_freqs(torch.arange(latent, dtype=torch.float64))
         self.register_buffer("freqs", usual.float().reshape(1, 1, 1, -1))
         # The same storage. Some wrappers cast a buffer by replacing its data, and this outlasts that.
         self._exact = self.freqs.detach()
@@ -38,7 +38,7 @@ class Frequencies(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:
         self.freqs, saved = self.exact(), state_dict.get(key := f"{prefix}freqs")
         if isinstance(saved, Tensor) and not saved.is_meta:
-            exact = _rope.unrounded(saved.detach().cpu().double().numpy(), is_narrow=saved.dtype.itemsize < 4)
+            exact = rope.unrounded(saved.detach().cpu().double().numpy(), is_narrow=saved.dtype.itemsize < 4)
             state_dict = state_dict | {key: torch.from_numpy(exact).to(saved.device, self.freqs.dtype)}
         super()._load_from_state_dict(state_dict, prefix, *others)
         self._exact = self.freqs.detach()

@@ -6,14 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dragon_iree import BlockPattern, DragonError, _rope, _shapes
+from dragon_iree import BlockPattern, DragonError
+from dragon_iree._core import shapes
+from dragon_iree._core.rope import fixed_point, usual_freqs
 from dragon_iree.torch import _attention, _lowrank
 from dragon_iree.torch._calls import NAMES
 
 
 def _require(name: str, tensor: Tensor, *allowed: tuple[Any, ...]) -> None:
     if not any(tuple(tensor.shape) == shape for shape in allowed):
-        raise _shapes.mismatch(name, tuple(tensor.shape), allowed)
+        raise shapes.mismatch(name, tuple(tensor.shape), allowed)
 
 
 def _first(name: str, tensor: Any, letters: tuple[str, ...]) -> Tensor:
@@ -23,7 +25,7 @@ def _first(name: str, tensor: Any, letters: tuple[str, ...]) -> Tensor:
             f"{name}: got {getattr(tensor, 'dtype', type(tensor).__name__)}, needs a floating-point tensor"
         )
     if tensor.ndim != 4:
-        raise _shapes.mismatch(name, tuple(tensor.shape), (letters,))
+        raise shapes.mismatch(name, tuple(tensor.shape), (letters,))
     return tensor.to(dtype_of(name, tensor))
 
 
@@ -58,7 +60,7 @@ def _mask(x: Tensor, mask: Any, latent: int) -> Tensor:
         blocks = None if mask.blocks is None else [operator.index(block) for block in mask.blocks]
         mask = _pattern(operator.index(mask.block_size), blocks, operator.index(latent))
     mask = _beside(x, "mask", mask, torch.float32, any_real=True).detach()
-    _require("mask", mask, *_shapes.mask_shapes(latent))
+    _require("mask", mask, *shapes.mask_shapes(latent))
     return mask.reshape(latent)
 
 
@@ -79,10 +81,10 @@ def rope_arguments(x: Tensor, position: Any, freqs: Any, latent: int) -> tuple[T
     position = _beside(x, "rope", position, torch.int32, any_real=True)
     _require("rope", position, (), (x.shape[0],))
     if freqs is None:
-        freqs = _rope.usual_freqs(torch.arange(latent, dtype=torch.float64, device=x.device))
+        freqs = usual_freqs(torch.arange(latent, dtype=torch.float64, device=x.device))
     freqs = _beside(x, "freqs", freqs, torch.float64).detach()
-    _require("freqs", freqs, *_shapes.mask_shapes(latent))
-    units, rest = _rope.fixed_point(freqs.reshape(-1)[::2].repeat_interleave(2))
+    _require("freqs", freqs, *shapes.mask_shapes(latent))
+    units, rest = fixed_point(freqs.reshape(-1)[::2].repeat_interleave(2))
     return position.expand(x.shape[0]), units.int(), rest.float()
 
 
@@ -104,7 +106,7 @@ def relu_lowrank(
     x = _first("x", x, ("B", "1 or H", "T", "D"))
     weight = _beside(x, "weight", weight)
     if weight.ndim not in (3, 4) or 0 in weight.shape:
-        raise _shapes.mismatch("weight", tuple(weight.shape), (("H", "D", "N"), (1, "H", "D", "N")))
+        raise shapes.mismatch("weight", tuple(weight.shape), (("H", "D", "N"), (1, "H", "D", "N")))
     (batch, _, time, _), (heads, embd, latent) = x.shape, weight.shape[-3:]
     _require("x", x, (batch, 1, time, embd), (batch, heads, time, embd))
     _require("weight", weight, (heads, embd, latent), (1, heads, embd, latent))
@@ -119,10 +121,10 @@ def relu_lowrank(
         _require("threshold", level, ())
         bias, threshold = -level.expand(heads, latent) if bias is None else bias - level, 0.0
     mask = None if mask is None else _mask(x, mask, latent)
-    _shapes.require_one_option(rope, freqs, gate)
+    shapes.require_one_option(rope, freqs, gate)
     if rope is not None:
-        turning = rope_arguments(x, rope, freqs, latent)
-        return _lowrank.project_rotated(x, weight, bias, mask, *turning, float(threshold))
+        angles = rope_arguments(x, rope, freqs, latent)
+        return _lowrank.project_rotated(x, weight, bias, mask, *angles, float(threshold))
     if gate is not None:
         gate = _beside(x, "gate", gate, x.dtype)
         _require("gate", gate, (batch, heads, time, latent))

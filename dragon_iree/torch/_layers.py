@@ -1,29 +1,34 @@
 """All the model's layers as one op for each pass, which queues a call for each layer.
 
-A card then does not stand idle between the ops, while Python prepares the next.
+A GPU then does not stand idle between the ops, while Python prepares the next.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dragon_iree import _notes
-from dragon_iree.runtime._borrowed import ALIGNMENT
+from dragon_iree._core import residuals
+from dragon_iree.bundle import _entry_points as spec
+from dragon_iree.runtime.calls.borrowed import ALIGNMENT
 from dragon_iree.torch import _calls
 from dragon_iree.torch._autograd import transformable
 from dragon_iree.torch._library import custom_op
 
-WEIGHTS, ROPE = ("encoder", "encoder_v", "decoder"), ("position", "units", "rest")
-# What the backward pass takes from each layer. NOTES spare it a sweep on these kinds of device.
-SAVED, NOTES, KEEP_NOTES = ("context", "ay", "merged"), ("states", "scores"), ("cuda",)
+WEIGHTS, ROPE, SAVED, CHUNKS = (
+    tuple(names.split()) for names in (spec.MATRICES, spec.ROPE, spec.SAVED, spec.CHUNKS)
+)
+# The kinds of device on which saving CHUNKS spares the backward pass work.
+SAVES_CHUNKS = ("cuda",)
 # A seed is the first two integers of a row. Each row is aligned, so that none is copied.
 SEED_ROW = ALIGNMENT // 4
 
 
-def _queue(name: str, x: Tensor, weights: list[Tensor], rhos: list[Tensor], count: int) -> Any:
-    suffix = "" if rhos else "_keeping" if count > len(SAVED) else "_stateless"
-    return _calls.queue(name + suffix, weights[0].shape, x, weights[0].dtype)
+def _queue(op: str, x: Tensor, weights: list[Tensor], given: Iterable[str], wanted: Iterable[str]) -> Any:
+    return _calls.queue(
+        op, weights[0].shape, x, weights[0].dtype, ("x", "rate", *WEIGHTS, *ROPE, *given), wanted
+    )
 
 
 @custom_op
@@ -36,29 +41,31 @@ def layers(
     rate: float,
     count: int,
 ) -> list[Tensor]:
-    """Each layer's x, each final rho, and each layer's first `count` of SAVED and NOTES."""
+    """Each layer's x, each final rho, and each layer's first `count` of SAVED and CHUNKS."""
     common = dict(zip(WEIGHTS + ROPE, weights + rope, strict=True), rate=rate)
     found: list[dict[str, Tensor]] = []
-    with _queue("layer", x, weights, rhos, count) as call:
+    state = ["rho"] * bool(rhos)
+    wanted = "x", *state, *(SAVED + CHUNKS)[:count]
+    with _queue("layer", x, weights, ["seed", *state], wanted) as call:
         for seed, rho in zip(seeds, rhos or [None] * len(seeds), strict=True):
             reused = {name: found[0][name] for name in SAVED if found and not count}
             found.append(
                 call(common | {"x": found[-1]["x"] if found else x, "seed": seed[:2], "rho": rho}, reused)
             )
-    return [each[name] for name in ("x", *["rho"] * bool(rhos), *(SAVED + NOTES)[:count]) for each in found]
+    return [each[name] for name in wanted for each in found]
 
 
 @layers.register_fake
 def _fake(x: Tensor, weights: Any, rope: Any, rhos: Any, seeds: Any, rate: float, count: int) -> list[Tensor]:
     (batch, _, time, embd), (heads, _, latent) = x.shape, weights[0].shape
-    wide = [x.shape, *[(batch, heads, latent, embd)] * bool(rhos)]
-    context, ay, *notes = [
-        (batch, heads, time, width) for width in (embd, latent, *_notes.widths(embd, latent).values())
+    sums = [x.shape, *[(batch, heads, latent, embd)] * bool(rhos)]
+    context, ay, *chunks = [
+        (batch, heads, time, width) for width in (embd, latent, *residuals.widths(embd, latent).values())
     ]
-    narrow = [context, ay, x.shape, *notes][:count]
+    rounded = [context, ay, x.shape, *chunks][:count]
     return [
         like.new_empty(shape)
-        for like, shapes in ((x, wide), (weights[0], narrow))
+        for like, shapes in ((x, sums), (weights[0], rounded))
         for shape in shapes
         for _ in range(len(seeds))
     ]
@@ -78,10 +85,11 @@ def layers_backward(
     """The gradients of the first x and of the weights, and with `needs_rho` that of each rho."""
     common = dict(zip(WEIGHTS + ROPE, weights + rope, strict=True), rate=rate)
     found: list[dict[str, Tensor]] = []
-    with _queue("layer_backward" + "_rho" * needs_rho, grad, weights, rhos, len(saved) // len(xs)) as call:
+    given = "grad", *["rho"] * bool(rhos), *(SAVED + CHUNKS)[: len(saved) // len(xs)]
+    with _queue("layer_backward", grad, weights, given, ["x", *WEIGHTS, *["rho"] * needs_rho]) as call:
         for layer in reversed(range(len(xs))):
             own = dict(
-                zip(SAVED + NOTES, saved[layer :: len(xs)], strict=False), rho=rhos[layer] if rhos else None
+                zip(SAVED + CHUNKS, saved[layer :: len(xs)], strict=False), rho=rhos[layer] if rhos else None
             )
             found.append(call(common | own | {"x": xs[layer], "grad": found[-1]["x"] if found else grad}, {}))
     for each in found[1:]:
@@ -126,8 +134,8 @@ class _Layers(torch.autograd.Function):
             for each in tensors[:3]
         ]
         rope, rhos = list(tensors[3:6]), list(tensors[6:])
-        keeps = x.device.type in KEEP_NOTES and len(rhos) == 0 and x.shape[2] > _notes.CHUNK
-        names = (SAVED + NOTES if keeps else SAVED) if saves else ()
+        keeps = x.device.type in SAVES_CHUNKS and len(rhos) == 0 and x.shape[2] > residuals.CHUNK
+        names = (SAVED + CHUNKS if keeps else SAVED) if saves else ()
         count, results = len(seeds), layers(x, weights, rope, rhos, seeds, rate, len(names))
         finals, saved = results[count : count + len(rhos)], results[count + len(rhos) :]
         return results[count - 1], *finals, *([*weights, *results[: count - 1], *saved] if saves else [])

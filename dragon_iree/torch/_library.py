@@ -1,6 +1,7 @@
 """What the custom ops have in common."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -20,18 +21,18 @@ def custom_op(function: Callable[..., Any]) -> Any:
 
 def fake_gradients(needs: Sequence[bool], *inputs: Any) -> list[Tensor]:
     """A backward op returns one for each input that `needs` it."""
-    return [each.new_empty(each.shape) for each, needed in zip(inputs, needs, strict=True) if needed]
+    return [each.new_empty(each.shape) for each in itertools.compress(inputs, needs)]
+
+
+def needed(needs: Sequence[bool], names: Iterable[str]) -> list[str]:
+    return list(itertools.compress(names, needs))
 
 
 def gradients(results: dict[str, Tensor], needs: Sequence[bool], **inputs: Any) -> list[Tensor]:
-    return [
-        results[name].to(each.dtype)
-        for (name, each), needed in zip(inputs.items(), needs, strict=True)
-        if needed
-    ]
+    return [results[name].to(inputs[name].dtype) for name in needed(needs, inputs)]
 
 
-def spread(found: Sequence[Tensor], needs: Sequence[bool], count: int) -> tuple[Tensor | None, ...]:
+def in_order(found: Sequence[Tensor], needs: Sequence[bool], count: int) -> tuple[Tensor | None, ...]:
     """A gradient or None for each of an op's `count` arguments, of which `needs` is about the first."""
     waiting = iter(found)
-    return *(next(waiting) if needed else None for needed in needs), *[None] * (count - len(needs))
+    return *(next(waiting) if each else None for each in needs), *[None] * (count - len(needs))

@@ -6,18 +6,11 @@ from torch import Tensor
 
 from dragon_iree.torch import _calls
 from dragon_iree.torch._autograd import differentiable, transformable
-from dragon_iree.torch._library import custom_op, fake_gradients, gradients, spread
+from dragon_iree.torch._library import custom_op, fake_gradients, gradients, in_order, needed
 
 
 def _latents(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
     return x.new_empty(x.shape[0], weight.shape[0], x.shape[2], weight.shape[2])
-
-
-def _least(x: bool, weight: bool, bias: bool) -> str:
-    """The suffix of the entry point that gives these gradients with the least work."""
-    if not (weight or bias):
-        return "_x" if x else "_gate"
-    return "_weight_bias" if not x else "" if bias else "_x_weight"
 
 
 @custom_op
@@ -26,7 +19,7 @@ def relu_lowrank(
 ) -> Tensor:
     name = "relu_lowrank" if gate is None else "relu_lowrank_gated"
     return _calls.run(
-        name, weight.shape, x, x=x, weight=weight, bias=bias, gate=gate, mask=mask, threshold=threshold
+        name, weight.shape, x, ["y"], x=x, weight=weight, bias=bias, gate=gate, mask=mask, threshold=threshold
     )["y"]
 
 
@@ -41,13 +34,11 @@ def relu_lowrank_backward(
     grad: Tensor,
     needs: list[bool],
 ) -> list[Tensor]:
-    name = ("relu_lowrank_backward" if gate is None else "relu_lowrank_gated_backward") + _least(*needs[:3])
+    name = "relu_lowrank_backward" if gate is None else "relu_lowrank_gated_backward"
     inputs = {"x": x, "weight": weight, "bias": bias, "gate": gate}
-    return gradients(
-        _calls.run(name, weight.shape, x, **inputs, mask=mask, threshold=threshold, grad=grad),
-        needs,
-        **inputs,
-    )
+    wanted = needed(needs, inputs)
+    results = _calls.run(name, weight.shape, x, wanted, **inputs, mask=mask, threshold=threshold, grad=grad)
+    return gradients(results, needs, **inputs)
 
 
 def _save(ctx: Any, inputs: Any, output: Any) -> None:
@@ -57,7 +48,7 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
 
 def _backward(ctx: Any, grad: Tensor) -> Any:
     needs = list(ctx.needs_input_grad[:4])
-    return spread(_gradients(*ctx.saved_tensors, ctx.threshold, grad, needs), needs, 6)
+    return in_order(_gradients(*ctx.saved_tensors, ctx.threshold, grad, needs), needs, 6)
 
 
 relu_lowrank.register_fake(_latents)
@@ -77,7 +68,7 @@ def relu_lowrank_rotated(
     threshold: float,
 ) -> tuple[Tensor, Tensor]:
     results = _calls.run(
-        "relu_lowrank_rotated", weight.shape, x, x=x, weight=weight, bias=bias, mask=mask,
+        "relu_lowrank_rotated", weight.shape, x, ["y", "query"], x=x, weight=weight, bias=bias, mask=mask,
         position=position, units=units, rest=rest, threshold=threshold,
     )  # fmt: skip
     return results["y"], results["query"]
@@ -98,15 +89,16 @@ def relu_lowrank_rotated_backward(
     needs: list[bool],
 ) -> list[Tensor]:
     results = _calls.run(
-        "relu_lowrank_rotated_backward" + _least(*needs), weight.shape, x, x=x, weight=weight, mask=mask,
-        position=position, units=units, rest=rest, y=y, grad=grad, grad_query=grad_query,
+        "relu_lowrank_rotated_backward", weight.shape, x, needed(needs, ("x", "weight", "bias")),
+        x=x, weight=weight, mask=mask, position=position, units=units, rest=rest,
+        y=y, grad=grad, grad_query=grad_query,
     )  # fmt: skip
     return gradients(results, needs, x=x, weight=weight, bias=bias)
 
 
 def _rotated_backward(ctx: Any, *grads: Tensor) -> Any:
     needs = list(ctx.needs_input_grad[:3])
-    return spread(_rotated_gradients(*ctx.saved_tensors, *grads, needs), needs, 8)
+    return in_order(_rotated_gradients(*ctx.saved_tensors, *grads, needs), needs, 8)
 
 
 relu_lowrank_rotated.register_fake(lambda *inputs: (_latents(*inputs), _latents(*inputs)))
@@ -121,20 +113,19 @@ relu_lowrank_rotated_backward.register_fake(lambda *inputs: fake_gradients(input
 
 @custom_op
 def merge_heads(y: Tensor, weight: Tensor) -> Tensor:
-    return _calls.run("merge_heads", weight.shape, y, y=y, weight=weight)["x"]
+    return _calls.run("merge_heads", weight.shape, y, ["x"], y=y, weight=weight)["x"]
 
 
 @custom_op
 def merge_heads_backward(y: Tensor, weight: Tensor, grad: Tensor, needs: list[bool]) -> list[Tensor]:
-    name = "merge_heads_backward" + ("" if all(needs) else "_y" if needs[0] else "_weight")
-    return gradients(
-        _calls.run(name, weight.shape, y, y=y, weight=weight, grad=grad), needs, y=y, weight=weight
-    )
+    inputs = {"y": y, "weight": weight}
+    results = _calls.run("merge_heads_backward", weight.shape, y, needed(needs, inputs), **inputs, grad=grad)
+    return gradients(results, needs, **inputs)
 
 
 def _merge_backward(ctx: Any, grad: Tensor) -> Any:
     needs = list(ctx.needs_input_grad)
-    return spread(_merge_gradients(*ctx.saved_tensors, grad, needs), needs, 2)
+    return in_order(_merge_gradients(*ctx.saved_tensors, grad, needs), needs, 2)
 
 
 merge_heads.register_fake(lambda y, weight: y.new_empty(y.shape[0], 1, y.shape[2], weight.shape[1]))

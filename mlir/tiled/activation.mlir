@@ -1,4 +1,4 @@
-{#- The projection's last step. Defines %new from %sum, the products at a `row` and `column` of matrix %bh.
+{#- The projection's last step. Defines %new from %sum, x W at a `row` and `column` of matrix %bh.
     The kernel has defined what `given` names, out of %threshold and %mask. -#}
 {% from "tiled/syntax.mlir" import let -%}
 {% macro activate(k, row, column, given=()) -%}
@@ -11,12 +11,12 @@
   {%- if "grad" in tensors %}
   {{ k.load("grad", "grad", "bh", row, column) }}
   {%- endif %}
-  %{{ "own" if "factor" in tensors else "passed" }} = arith.mulf {{ "%grad" if "grad" in tensors else "%excess" }}, %mask : {{ V }}
-  {%- if "factor" in tensors %}
-  {{ k.load("factor", "factor", "bh", row, column) }}
-  %passed = arith.mulf %own, %factor : {{ V }}
+  %{{ "own" if "gate" in tensors else "passed" }} = arith.mulf {{ "%grad" if "grad" in tensors else "%excess" }}, %mask : {{ V }}
+  {%- if "gate" in tensors %}
+  {{ k.load("gate", "gate", "bh", row, column) }}
+  %passed = arith.mulf %own, %gate : {{ V }}
   {%- endif %}
-  // The gate is judged on bits. A driver may turn a comparison of floats into a max, which hides a NaN.
+  // The ReLU is judged on bits. A driver may turn a comparison of floats into a max, which hides a NaN.
   {%- set Bits = "vector<%dxi32>" % lanes %}
   %excess_bits = arith.bitcast %excess : {{ V }} to {{ Bits }}
   %mask_bits = arith.bitcast %mask : {{ V }} to {{ Bits }}

@@ -1,10 +1,10 @@
-{#- The projection's last steps with dropout, forward and back. `ops/_dropout.py` defines both. -#}
+{#- The projection's last steps with dropout, forward and back. `ops/projection` defines both. -#}
 {% from "tiled/syntax.mlir" import let -%}
 {% set V, Bits, Flags = "vector<%dxf32>" % lanes, "vector<%dxi32>" % lanes, "vector<%dxi1>" % lanes -%}
 
 {% macro tensors_of(k) -%}
 {% for name in ("seed", "rate") %}{{ k.tensor(name, 1, 1) }}{% endfor %}
-{{ k.tensor("product", "T", N) }}
+{{ k.tensor("gated", "T", N) }}
 {%- endmacro %}
 
 {% macro _scale(k) -%}
@@ -50,21 +50,21 @@
   %new = arith.select %is_kept, %scaled, %zeros : {{ Flags }}, {{ V }}
 {%- endmacro %}
 
-{#- Defines %new and %dfactor from %sum, the gradient of the product. -#}
+{#- Defines %new and %dgate from %sum, the gradient of `gated`. -#}
 {% macro back(k, row, column) -%}
   {{ _scale(k) }}
-  {{ k.load("factor", "factor", "bh", row, column) }}
-  {{ k.load("product", "product", "bh", row, column) }}
-  %product_bits = arith.bitcast %product : {{ V }} to {{ Bits }}
-  %factor_bits = arith.bitcast %factor : {{ V }} to {{ Bits }}
+  {{ k.load("gate", "gate", "bh", row, column) }}
+  {{ k.load("gated", "gated", "bh", row, column) }}
+  %gated_bits = arith.bitcast %gated : {{ V }} to {{ Bits }}
+  %gate_bits = arith.bitcast %gate : {{ V }} to {{ Bits }}
   {% call let(Bits) %}
-    closed = product_bits << 1 == 0
-    divisor_bits = max(factor_bits, 0x00800000)
+    closed = gated_bits << 1 == 0
+    divisor_bits = max(gate_bits, 0x00800000)
   {% endcall %}
-  %scaled = arith.mulf %factor, %scale : {{ V }}
+  %scaled = arith.mulf %gate, %scale : {{ V }}
   %open = arith.mulf %sum, %scaled : {{ V }}
   %new = arith.select %closed, %zeros, %open : {{ Flags }}, {{ V }}
   %divisor = arith.bitcast %divisor_bits : {{ Bits }} to {{ V }}
-  %y = arith.divf %product, %divisor : {{ V }}
-  %dfactor = arith.mulf %sum, %y : {{ V }}
+  %y = arith.divf %gated, %divisor : {{ V }}
+  %dgate = arith.mulf %sum, %y : {{ V }}
 {%- endmacro %}

@@ -1,4 +1,4 @@
-{#- What every kernel is written with. A kernel names its tensors, its products and the hooks that run over a
+{#- What every kernel is written with. A kernel names its tensors, its matmuls and the hooks that run over a
     tile of sums. The engine decides how a workgroup holds that tile and multiplies into it.
 
     A tensor is a stack of matrices. Reads past a matrix's edge give zeros, and writes there are dropped.
@@ -104,7 +104,7 @@ func.func @{{ symbol }}() attributes {translation_info = #iree_codegen.translati
 }
 {%- endmacro %}
 
-{#- A kernel with no product. The caller's block runs for each %line below %lines, and for each %column of a
+{#- A kernel with no matmul. The caller's block runs for each %line below %lines, and for each %column of a
     row of `columns` where a vector starts. -#}
 {% macro each_vector(columns) -%}
 {% set across = (columns + lanes - 1) // lanes -%}
@@ -140,16 +140,16 @@ func.func @{{ symbol }}() attributes {translation_info = #iree_codegen.translati
   {{ sums(result) }} = func.call @clear(%shared, %height) : ({{ engine.Shared }}, index) -> ({{ Sums }})
 {%- endmacro %}
 
-{#- Declares the product of two tensors. One that is `turned` is stored as the transpose of its factor.
+{#- Declares the matmul of two tensors. One that is `transposed` is stored as the transpose of its operand.
 
-    The rest are hints, which a CPU takes. `then` lists tiles that will be needed once the product is done, each
-    as a tensor and its (matrix, first row, first column). The formulas may use the product's %at.
+    The rest are hints, which a CPU takes. `then` lists tiles that will be needed once the matmul is done, each
+    as a tensor and its (matrix, first row, first column). The formulas may use the matmul's %at.
     With `lag`, only the sums where r + lag > c are used. -#}
-{% macro product(name, left, right, left_turned=false, right_turned=false, then=(), lag=none) -%}
-{{ engine.product(name, left, right, left_turned, right_turned, then=then | selectattr(0, "in", tensors) | list, lag=lag) }}
+{% macro matmul(name, left, right, left_transposed=false, right_transposed=false, then=(), lag=none) -%}
+{{ engine.matmul(name, left, right, left_transposed, right_transposed, then=then | selectattr(0, "in", tensors) | list, lag=lag) }}
 {%- endmacro %}
 
-{#- result = before + left right, over `depth`. `left` is its factor's (matrix, first row, first column), and
+{#- result = before + left right, over `depth`. `left` is its operand's (matrix, first row, first column), and
     so is `right`. A `depth` that is not a multiple of the tile's must end at an edge of both tensors. -#}
 {% macro multiply(result, before, name, left, right, depth, at=0) -%}
   {{ arguments(result, left + right + (depth, at)) }}
@@ -208,9 +208,6 @@ func.func private @{{ name }}(%at: index, %r: index, %c: index, %sum: {{ V }}){{
   {{ store("terms", "tile // each %% %d" % H, "slot if thread == 0 else programs", 0, "total") }}
 {%- endmacro %}
 
-{#- The table that the powers kernel fills: g^k in row 0 of a head, and k g^(k-1) in row 1. -#}
-{% macro powers_tensor() %}{{ tensor("powers", 2, C + 1) }}{% endmacro %}
-
 {#- Defines %live: whether the mask has anything but zeros in the `count` columns from `first`. -#}
 {% macro find_live(first, count) -%}
   {% call let() %}
@@ -231,10 +228,4 @@ func.func private @{{ name }}(%at: index, %r: index, %c: index, %sum: {{ V }}){{
     scf.yield %following : index
   }
   {% call let() %} live = first_live < live_to {% endcall %}
-{%- endmacro %}
-
-{#- The power of g in a[t] = g^t or b[t] = g^(C-t). Past T it is 0, where a large g could overflow. -#}
-{% macro exponent(weights, t) -%}
-{% set offset = "(%s) %% %d" % (t, C) -%}
-({{ offset if weights == "a" else "min(%d - %s, T - (%s))" % (C, offset, t) }} if {{ t }} < T else 0)
 {%- endmacro %}

@@ -93,7 +93,7 @@
   }
 {%- endmacro %}
 
-{#- The caller's block gets %normal, vector number %own of the LN of the row at `place`. It must not write there. -#}
+{#- The caller's block gets %normal, vector number %own of the LayerNorm of the row at `place`. It must not write there. -#}
 {% macro normalize(place) -%}
   {% set body = caller() -%}
   {% call each([wide, threads] | min) %}
@@ -111,9 +111,9 @@
   {% endcall %}
 {%- endmacro %}
 
-{#- Gives the caller's block each vector %x of LN(residual + LN(sum)), or of LN(sum) if there is no residual.
+{#- Gives the caller's block each vector %x of LayerNorm(residual + LayerNorm(sum)), or of LayerNorm(sum) if there is no residual.
     The sum is at FIRST, and the residual is `row` of a `matrix` of `source`. The block may write at FIRST. -#}
-{% macro settle(source, matrix, row, has_residual) -%}
+{% macro residual_norm(source, matrix, row, has_residual) -%}
   {% set body = caller() -%}
   {% call normalize(FIRST) %}
     {{ k.load("residual", source, matrix, row, "own * %d" % lanes) }}

@@ -1,4 +1,4 @@
-{#- A product's `weight`. It is either [D,N], or the model's `rows`: [N,D] in any type, and maybe with `scales`. -#}
+{#- A matmul's `weight`. It is either [D,N], or the model's `rows`: [N,D] in any type, and maybe with `scales`. -#}
 {% set is_rows = "rows" in tensors -%}
 {% set name = "weight" if "scales" in tensors or not is_rows else "rows" -%}
 

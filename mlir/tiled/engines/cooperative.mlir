@@ -1,6 +1,6 @@
-{#- Products of f16 on Vulkan's cooperative matrices, with sums in f32.
+{#- Matmuls of f16 on Vulkan's cooperative matrices, with sums in f32.
 
-    A subgroup keeps `rows` x `across` fragments of the tile. Both factors pass through shared memory as they
+    A subgroup keeps `rows` x `across` fragments of the tile. Both operands pass through shared memory as they
     lie, eight elements to a slot. Which thread holds which element of a fragment is the driver's secret,
     so a hook sees the sums by way of shared memory too. -#}
 {% from "tiled/syntax.mlir" import let, named, repeated, declared -%}
@@ -43,47 +43,47 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
 {{ group.add_up(threads, slots) }}
 {%- endmacro %}
 
-{% macro product(name, left, right, left_turned, right_turned, then, lag) -%}
-{#- For each factor: its tensor, its size, whether k runs along a row, and its first slot. -#}
-{% set factors = {
-  "left": (left, tile.m, not left_turned, 0),
-  "right": (right, tile.n, right_turned, tile.m * (tile.k // 8 + 1))} -%}
+{% macro matmul(name, left, right, left_transposed, right_transposed, then, lag) -%}
+{#- For each operand: its tensor, its size, whether k runs along a row, and its first slot. -#}
+{% set operands = {
+  "left": (left, tile.m, not left_transposed, 0),
+  "right": (right, tile.n, right_transposed, tile.m * (tile.k // 8 + 1))} -%}
 {% set fetches = (tile.m + tile.n) * tile.k // 8 // threads -%}
 {% set Fetched = repeated(Words, fetches) -%}
 
-{#- The caller's block runs for each slot that this thread moves: %row and %column place it in its factor. -#}
+{#- The caller's block runs for each slot that this thread moves: %row and %column place it in its operand. -#}
 {% macro each_slot() -%}
-  {%- for factor, (source, size, k_is_column, first) in factors.items() %}
+  {%- for operand, (source, size, k_is_column, first) in operands.items() %}
   {%- set across = (tile.k if k_is_column else size) // 8 %}
   {%- for round in range(size * tile.k // 8 // threads) %}
-  {%- set number = round + (tile.m * tile.k // 8 // threads if factor == "right" else 0) %}
+  {%- set number = round + (tile.m * tile.k // 8 // threads if operand == "right" else 0) %}
   {% call let() %}
     row{{ number }} = ({{ round * threads }} + thread) // {{ across }}
     column{{ number }} = thread % {{ across }}
   {% endcall %}
-  {{ caller(number, factor, source, k_is_column, first, across + 1) }}
+  {{ caller(number, operand, source, k_is_column, first, across + 1) }}
   {%- endfor %}
   {%- endfor %}
 {%- endmacro -%}
 
-{% macro fragment(result, factor, i, k) -%}
-  {%- set _, size, k_is_column, first = factors[factor] %}
+{% macro fragment(result, operand, i, k) -%}
+  {%- set _, size, k_is_column, first = operands[operand] %}
   {%- set pitch, (row, column) = (tile.k if k_is_column else size) // 8 + 1, (i, k) if k_is_column else (k, i) %}
   {% call let() %} {{ result }}_slot = base + {{ first }} + ({{ row }}) * {{ pitch }} + ({{ column }}) // 8 {% endcall %}
   %{{ result }} = gpu.subgroup_mma_load_matrix %shared[%{{ result }}_slot] leadDimension {{ pitch }}
-    {{ "transpose" if k_is_column == (factor == "right") }} : {{ Shared }} -> {{ Fragment("f16", "A" if factor == "left" else "B") }}
+    {{ "transpose" if k_is_column == (operand == "right") }} : {{ Shared }} -> {{ Fragment("f16", "A" if operand == "left" else "B") }}
 {%- endmacro -%}
 
 func.func private @{{ name }}.fetch(%left_matrix: index, %left_i: index, %left_k: index,
     %right_matrix: index, %right_k: index, %right_i: index, %done: index) -> ({{ Fetched }}) {
   {{ sizes() }}
-  {% call(number, factor, source, k_is_column, first, pitch) each_slot() %}
-    {%- set depth, offset = "%s_k + done" % factor, "%s_i" % factor %}
+  {% call(number, operand, source, k_is_column, first, pitch) each_slot() %}
+    {%- set depth, offset = "%s_k + done" % operand, "%s_i" % operand %}
     {% call let() %}
       from_row{{ number }} = {{ offset if k_is_column else depth }} + row{{ number }}
       from_column{{ number }} = {{ depth if k_is_column else offset }} + column{{ number }} * 8
     {% endcall %}
-    %words.{{ number }} = func.call @{{ source }}.words8(%{{ factor }}_matrix, %from_row{{ number }}, %from_column{{ number }})
+    %words.{{ number }} = func.call @{{ source }}.words8(%{{ operand }}_matrix, %from_row{{ number }}, %from_column{{ number }})
       : (index, index, index) -> {{ Words }}
   {% endcall %}
   return {{ named("words", fetches, ".") }} : {{ Fetched }}
@@ -91,7 +91,7 @@ func.func private @{{ name }}.fetch(%left_matrix: index, %left_i: index, %left_k
 
 func.func private @{{ name }}.stash(%shared: {{ Shared }}, %base: index, {{ declared("words", Words, fetches) }}) {
   {{ sizes() }}
-  {% call(number, factor, source, k_is_column, first, pitch) each_slot() %}
+  {% call(number, operand, source, k_is_column, first, pitch) each_slot() %}
     {% call let() %} slot{{ number }} = base + {{ first }} + row{{ number }} * {{ pitch }} + column{{ number }} {% endcall %}
     %bits{{ number }} = arith.bitcast %words.{{ number }} : {{ Words }} to {{ V }}
     memref.store %bits{{ number }}, %shared[%slot{{ number }}] : {{ Shared }}
@@ -116,7 +116,7 @@ func.func private @{{ name }}.step(%shared: {{ Shared }}, %base: index, {{ decla
   return {{ named("sum%d" % (tile.k // side), count, ".") }} : {{ Sums }}
 }
 
-{{ group.product(name, Shared, Sum, count, Words, fetches, buffer_slots) }}
+{{ group.matmul(name, Shared, Sum, count, Words, fetches, buffer_slots) }}
 {%- endmacro %}
 
 {% macro each(name, changes) -%}

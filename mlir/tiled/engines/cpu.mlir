@@ -1,6 +1,6 @@
-{#- Products in f32 on one CPU core.
+{#- Matmuls in f32 on one CPU core.
 
-    The tile of sums lies on the stack. For each step of K both factors are copied beside it, as f32, and the
+    The tile of sums lies on the stack. For each step of K both operands are copied beside it, as f32, and the
     right one in panels of `across` vectors. The innermost loop keeps `rows` x `across` vectors in registers.
     Nothing is carried in SSA values, so the group of sums is one placeholder. -#}
 {% from "tiled/syntax.mlir" import let, arguments, named, repeated, carried, declared, transpose -%}
@@ -10,7 +10,7 @@
 {% set threads, count, Sum = 1, 1, "i1" -%}
 {% set panel, block = tile.across * lanes, tile.rows * tile.across -%}
 {% set tall = (tile.m + tile.rows - 1) // tile.rows * tile.rows -%}
-{#- A spare vector in each row keeps the left factor's rows out of each other's cache sets. -#}
+{#- A spare vector in each row keeps the left operand's rows out of each other's cache sets. -#}
 {% set left_size = [tall * (tile.k + lanes), tile.k * (tile.m + lanes)] | max -%}
 {% set right_start = tall * tile.n -%}
 {% set left_start = right_start + tile.k * tile.n -%}
@@ -77,7 +77,7 @@ func.func private @add_up(%shared: {{ Shared }}, %own: {{ V }}) -> {{ V }} {
 }
 {%- endmacro %}
 
-{#- Copies `count` rows of `size` from a factor. `slot` says where the vector at a `row` and `column` goes. -#}
+{#- Copies `count` rows of `size` from a operand. `slot` says where the vector at a `row` and `column` goes. -#}
 {% macro _copy(source, side, origin, count, size, slot) -%}
   {% call _for("row", count) %}
     {%- for column in range(0, size, lanes) %}
@@ -87,11 +87,11 @@ func.func private @add_up(%shared: {{ Shared }}, %own: {{ V }}) -> {{ V }} {
   {% endcall %}
 {%- endmacro %}
 
-{% macro product(name, left, right, left_turned, right_turned, then, lag) -%}
-{% set row_pitch, k_pitch = (1, tile.m + lanes) if left_turned else (tile.k + lanes, 1) -%}
+{% macro matmul(name, left, right, left_transposed, right_transposed, then, lag) -%}
+{% set row_pitch, k_pitch = (1, tile.m + lanes) if left_transposed else (tile.k + lanes, 1) -%}
 {% set Block = repeated(V, block) -%}
-{% set left_origin = ("left_k + done", "left_i") if left_turned else ("left_i", "left_k + done") -%}
-{% set right_origin = ("right_i", "right_k + done") if right_turned else ("right_k + done", "right_i") -%}
+{% set left_origin = ("left_k + done", "left_i") if left_transposed else ("left_i", "left_k + done") -%}
+{% set right_origin = ("right_i", "right_k + done") if right_transposed else ("right_k + done", "right_i") -%}
 {% macro left_slot(column) %}{{ left_start + column }} + row * {{ row_pitch * k_pitch }}{% endmacro -%}
 {% macro right_slot(column) %}{{ right_start + column // panel * panel * tile.k + column % panel }} + row * {{ panel }}{% endmacro -%}
 
@@ -159,15 +159,15 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_mat
   {% endcall %}
   {% call _for("done", "depth", tile.k) %}
     {% call let() %} deep = min(cdiv(depth - done, {{ tile.unroll }}) * {{ tile.unroll }}, {{ tile.k }}) {% endcall %}
-    {{ _copy(left, "left", left_origin, *(("deep", tall) if left_turned else ("tall", tile.k)), slot=left_slot) }}
-    {%- if right_turned %}
+    {{ _copy(left, "left", left_origin, *(("deep", tall) if left_transposed else ("tall", tile.k)), slot=left_slot) }}
+    {%- if right_transposed %}
     {% call _for("i", "wide", lanes) %}{% call _for("k", "deep", lanes) %}
       {%- for row in range(lanes) %}
       {{ _read("x.%d" % row, right, "right_matrix", "right_i + i + %d" % row, "right_k + done + k") }}
       {%- endfor %}
-      {{ transpose("turned", "x", lanes, V) }}
+      {{ transpose("transposed", "x", lanes, V) }}
       {% call let() %} first = {{ right_start }} + i // {{ panel }} * {{ panel * tile.k }} + i % {{ panel }} + k * {{ panel }} {% endcall %}
-      {%- for row in range(lanes) %}{{ _put("turned.%d" % row, "first + %d" % (row * panel)) }}{% endfor %}
+      {%- for row in range(lanes) %}{{ _put("transposed.%d" % row, "first + %d" % (row * panel)) }}{% endfor %}
     {% endcall %}{% endcall %}
     {%- else %}
     {{ _copy(right, "right", right_origin, "deep", tile.n, right_slot) }}
@@ -182,8 +182,8 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_mat
         unroll = {{ tile.unroll }}
       {% endcall %}
       {%- if tile.prefetches %}
-      {{ ask_next_step(left, "left", left_origin, tile.m, not left_turned) }}
-      {{ ask_next_step(right, "right", right_origin, tile.n, right_turned) }}
+      {{ ask_next_step(left, "left", left_origin, tile.m, not left_transposed) }}
+      {{ ask_next_step(right, "right", right_origin, tile.n, right_transposed) }}
       {%- endif %}
       {{ ask(name ~ ".then", "at", 0, 0, tile.m, tile.n, "done + %d >= depth" % tile.k) if then }}
       {%- for each in range(block) %}

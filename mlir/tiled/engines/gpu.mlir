@@ -1,7 +1,7 @@
-{#- Products in f32 on any GPU, with no assumption about subgroups.
+{#- Matmuls in f32 on any GPU, with no assumption about subgroups.
 
     A thread keeps `rows` x `across` vectors of the tile in registers. For each step of K, the threads fetch
-    both factors in blocks of 4 x 4 and lay them out in shared memory with k as the row. -#}
+    both operands in blocks of 4 x 4 and lay them out in shared memory with k as the row. -#}
 {% from "tiled/syntax.mlir" import let, named, repeated, carried, declared, transpose -%}
 {% from "tiled/interface.mlir" import V, sizes with context -%}
 {% import "tiled/engines/gpu_tensors.mlir" as access with context -%}
@@ -26,7 +26,7 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
 {{ group.add_up(threads, slots) }}
 {%- endmacro %}
 
-{#- Defines %k and %i: where block `number` of a factor `side` wide starts. Neighbours are near in memory. -#}
+{#- Defines %k and %i: where block `number` of an operand `side` wide starts. Neighbours are near in memory. -#}
 {% macro _locate(number, side, k_is_column) -%}
   {% call let() %}
     k = ({{ number }}) {{ "%% %d" % (tile.k // 4) if k_is_column else "// %d" % (side // 4) }} * 4
@@ -34,15 +34,15 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
   {% endcall %}
 {%- endmacro %}
 
-{% macro product(name, left, right, left_turned, right_turned, then, lag) -%}
+{% macro matmul(name, left, right, left_transposed, right_transposed, then, lag) -%}
 {#- Factors of one type are fetched as they lie in memory, and any others as f32. -#}
 {% set is_raw = right in tensors and tensors[left].element == tensors[right].element -%}
 {% set Words = access.Words(left) if is_raw else V -%}
 {% set left_blocks, blocks = tile.m * tile.k // 16, (tile.m + tile.n) * tile.k // 16 -%}
 {% set rounds = (blocks + threads - 1) // threads -%}
-{% set factors = [
-  ("left", left, "block", tile.m, not left_turned, 0),
-  ("right", right, "block - %d" % left_blocks, tile.n, right_turned, tile.m // 4)] -%}
+{% set operands = [
+  ("left", left, "block", tile.m, not left_transposed, 0),
+  ("right", right, "block - %d" % left_blocks, tile.n, right_transposed, tile.m // 4)] -%}
 {% set choose -%}
   {% call let() %}
     block = min(round * {{ threads }} + thread, {{ blocks - 1 }})
@@ -56,7 +56,7 @@ func.func private @{{ name }}.fetch_block(%round: index, %left_matrix: index, %l
   {{ sizes() }}
   {{ choose }}
   %fetched:4 = scf.if %is_left -> ({{ repeated(Words, 4) }}) {
-  {%- for side, source, number, size, k_is_column, _ in factors %}
+  {%- for side, source, number, size, k_is_column, _ in operands %}
     {{ _locate(number, size, k_is_column) }}
     {%- set depth, offset = "%s_k + done + k" % side, "%s_i + i" % side %}
     {% call let() %} column = {{ depth if k_is_column else offset }} {% endcall %}
@@ -78,12 +78,12 @@ func.func private @{{ name }}.stash_block(%shared: {{ Shared }}, %base: index, %
     {%- else %}vector.shuffle %words.{{ row }}, %words.{{ row }} [0, 1, 2, 3] : {{ V }}, {{ V }}{% endif %}
   {%- endfor %}
   scf.if %is_left {
-  {%- for _, _, number, size, k_is_column, first in factors %}
+  {%- for _, _, number, size, k_is_column, first in operands %}
     {{ _locate(number, size, k_is_column) }}
-    {{ transpose("turned", "x", 4, V) if k_is_column }}
+    {{ transpose("transposed", "x", 4, V) if k_is_column }}
     {%- for row in range(4) %}
     {% call let() %} slot_{{ row }} = base + k * {{ pitch }} + i // 4 + {{ row * pitch + first }} {% endcall %}
-    memref.store %{{ "turned" if k_is_column else "x" }}.{{ row }}, %shared[%slot_{{ row }}] : {{ Shared }}
+    memref.store %{{ "transposed" if k_is_column else "x" }}.{{ row }}, %shared[%slot_{{ row }}] : {{ Shared }}
     {%- endfor %}
   }{{ " else {" if loop.first }}
   {%- endfor %}
@@ -147,7 +147,7 @@ func.func private @{{ name }}.step(%shared: {{ Shared }}, %base: index, {{ decla
   return {{ named("more", count, ".") }} : {{ Sums }}
 }
 
-{{ group.product(name, Shared, V, count, Words, 4 * rounds, tile.k * pitch) }}
+{{ group.matmul(name, Shared, V, count, Words, 4 * rounds, tile.k * pitch) }}
 {%- endmacro %}
 
 {#- Registers cannot be indexed. So each round takes the first few sums, and moves them to the back. -#}

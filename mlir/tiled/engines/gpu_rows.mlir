@@ -147,9 +147,9 @@ scf.execute_region {
       {%- endfor %}
       scf.yield {{ named("sum%d" % steps, 4, ".") }} : {{ repeated(V, 4) }}
     }
-    {{ transpose("turned", "own", 4, V) }}
-    %left = arith.addf %turned.0, %turned.1 : {{ V }}
-    %right = arith.addf %turned.2, %turned.3 : {{ V }}
+    {{ transpose("transposed", "own", 4, V) }}
+    %left = arith.addf %transposed.0, %transposed.1 : {{ V }}
+    %right = arith.addf %transposed.2, %transposed.3 : {{ V }}
     %four = arith.addf %left, %right : {{ V }}
     {{ put("four", "%d + lane * %d + quad" % (spare, deep + 1)) }}
   }

@@ -8,7 +8,7 @@ func.func private @{{ name }}(%matrix: index, %row: index, %column: index{{ rest
   {{ sizes() }}
 {%- endmacro %}
 
-{#- `run` elements as they lie in memory. A product fetches these, and decodes them only a step later. -#}
+{#- `run` elements as they lie in memory. A matmul fetches these, and decodes them only a step later. -#}
 {% macro Words(name, run=4) -%}
 vector<{{ run // per_word[tensors[name].element] }}xi32>
 {%- endmacro %}

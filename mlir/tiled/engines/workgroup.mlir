@@ -18,9 +18,9 @@ memref<{{ slots }}x{{ V }}, #gpu.address_space<workgroup>>
   }
 {%- endmacro %}
 
-{#- A product's loop over K. The engine has defined <name>.fetch, .stash and .step. The next step's `fetches`
+{#- A matmul's loop over K. The engine has defined <name>.fetch, .stash and .step. The next step's `fetches`
     are under way while this one is multiplied, and buffers of `buffer_slots` in shared memory take turns. -#}
-{% macro product(name, Shared, Sum, count, Words, fetches, buffer_slots) -%}
+{% macro matmul(name, Shared, Sum, count, Words, fetches, buffer_slots) -%}
 {% set Sums, Fetched = repeated(Sum, count), repeated(Words, fetches) -%}
 func.func private @{{ name }}(%shared: {{ Shared }}, {{ declared("before", Sum, count) }}, {{ declared("origin", "index", 6) }},
     %depth: index, %at: index, %height: index, %width: index) -> ({{ Sums }}) {

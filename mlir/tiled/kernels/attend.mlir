@@ -1,5 +1,5 @@
 {#- The first half of a layer, for one token and SPAN latents:
-        x = LN(residual + LN(the sum of `parts`))    a = relu(x W - threshold) * mask    q = rope(a)
+        x = LayerNorm(residual + LayerNorm(the sum of `parts`))    a = relu(x W - threshold) * mask    q = rope(a)
         c = scale * (q rho)    final = (decay / moved) * (scale * rho + outer(q, x))
     A row of `work` gets this span's share of c, then x, then its a. Where `final` is `rho` itself and the factor
     of rho is 1, rows with a q of zero are not touched. -#}
@@ -57,7 +57,7 @@
     {{ r.put("sin", "%d + slot" % r.SIN) }}
     {%- endif %}
   {% endcall %}
-  {% call r.settle("parts", "b", "count", "has_residual != 0") %}
+  {% call r.residual_norm("parts", "b", "count", "has_residual != 0") %}
     {{ r.put("x", "%d + own" % r.FIRST) }}
     {{ k.store("work", "bh", "span", "%d + own * %d" % (width, lanes), "x") }}
   {% endcall %}

@@ -1,5 +1,5 @@
 {#- The second half of a layer, for one token and SPAN latents, from the `work` of `attend`:
-        y = relu(LN(c) W - threshold)    a row of `parts` = (a * y) decoder
+        y = relu(LayerNorm(c) W - threshold)    a row of `parts` = (a * y) decoder
     It reads W only where a is not zero, and the decoder only where a * y is not. x goes to the last row. -#}
 {% from "tiled/syntax.mlir" import let -%}
 {% from "tiled/activation.mlir" import activate with context -%}

@@ -1,6 +1,6 @@
-{#- out = mask * (x W + bias - threshold) * factor, or mask * grad * factor, where the gate is open. With both,
-    `dfactor` is the first with grad for its factor. `query` is rope(out). With no mask, out = x W.
-    A `seed` adds dropout, and with a `product` this is `spread_back`. -#}
+{#- out = mask * (x W + bias - threshold) * gate, or mask * grad * gate, where the ReLU is active. With both,
+    `dgate` is the first with grad for its gate. `query` is rope(out). With no mask, out = x W.
+    A `seed` adds dropout, and with `gated` this is `gate_backward`. -#}
 {% set place %}
 n = tile % cdiv({{ N }}, {{ tile.n }}) * {{ tile.n }}
 rest = tile // cdiv({{ N }}, {{ tile.n }})
@@ -23,16 +23,16 @@ width = min({{ N }} - n, {{ tile.n }})
 {{ k.tensor("threshold", 1, 1) }}
 {{ k.tensor("mask", 1, N) }}
 {{ k.tensor("grad", "T", N) }}
-{% for name in ("factor", "dfactor", "query", "remainder") %}{{ k.tensor(name, "T", N) }}{% endfor %}
+{% for name in ("gate", "dgate", "query", "remainder") %}{{ k.tensor(name, "T", N) }}{% endfor %}
 {{ rope.tensors(k) }}
 {{ dropout.tensors_of(k) }}
 {{ k.tensor("out", "T", N) }}
-{{ k.product("xw", "x", weight.name, right_turned=weight.is_rows, then=[("grad", "bh", "t", "n"), ("factor", "bh", "t", "n"), ("product", "bh", "t", "n"), ("out", "bh", "t", "n")]) }}
+{{ k.matmul("xw", "x", weight.name, right_transposed=weight.is_rows, then=[("grad", "bh", "t", "n"), ("gate", "bh", "t", "n"), ("gated", "bh", "t", "n"), ("out", "bh", "t", "n")]) }}
 
-{% if "product" in tensors -%}
+{% if "gated" in tensors -%}
 {% call k.hook("activate", into=("out", "bh", "t + r", "n + c")) %}
   {{ dropout.back(k, "t + r", "n + c") }}
-  {{ k.store("dfactor", "bh", "t + r", "n + c", "dfactor") }}
+  {{ k.store("dgate", "bh", "t + r", "n + c", "dgate") }}
 {% endcall %}
 {%- elif "seed" in tensors -%}
 {% call k.hook("activate", into=("out", "bh", "t + r", "n + c")) %}
@@ -48,14 +48,14 @@ width = min({{ N }} - n, {{ tile.n }})
 {% call k.hook("activate", into=("out", "bh", "t + r", "n + c")) %}
   {{ activate(k, "t + r", "n + c") }}
   {{ k.store_remainder("bh", "t + r", "n + c", "new") }}
-  {%- if "dfactor" in tensors %}
+  {%- if "dgate" in tensors %}
   %both = arith.mulf %own, %excess : {{ V }}
-  %dfactor = arith.select %closed, %zeros, %both : vector<{{ lanes }}xi1>, {{ V }}
-  {{ k.store("dfactor", "bh", "t + r", "n + c", "dfactor") }}
+  %dgate = arith.select %closed, %zeros, %both : vector<{{ lanes }}xi1>, {{ V }}
+  {{ k.store("dgate", "bh", "t + r", "n + c", "dgate") }}
   {%- elif "query" in tensors %}
   {{ rope.angles(k, "bh // %d" % H, "t + r", "n + c") }}
-  {{ rope.turn("turned", "new") }}
-  {{ k.store("query", "bh", "t + r", "n + c", "turned") }}
+  {{ rope.turn("rotated", "new") }}
+  {{ k.store("query", "bh", "t + r", "n + c", "rotated") }}
   {%- endif %}
 {% endcall %}
 {%- endif %}

@@ -1,0 +1,125 @@
+"""The models, the tokens, and who runs each case."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from build_tools.benchmark.results import ROOT
+from dragon_iree import models
+
+LAYERS = 6
+# The 25M model's H, D and N.
+HEADS, EMBD, LATENT = 4, 256, 8192
+# With weights of this deviation x W is standard normal. A quarter pass the first threshold, and a fifth
+# the second, which is the sparsity of the trained model.
+DEVIATION, THRESHOLDS = EMBD**-0.5, (0.674, 0.842)
+# Below this every latent is active, so the same kernels skip nothing.
+DENSE = (-100.0, -100.0)
+
+
+class Contender(NamedTuple):
+    """A name's figure is its fastest variant's. Ours have `bundle`, the options of `models.build`."""
+
+    name: str
+    variant: dict[str, Any]
+
+    @property
+    def folder(self) -> str:
+        return "-".join(self.name.replace(",", "").split())
+
+
+class Case(NamedTuple):
+    name: str
+    model: str
+    dtype: str
+    # The tokens in one call, and the calls in one turn.
+    time: int
+    calls: int
+    contenders: list[Contender]
+
+    @property
+    def thresholds(self) -> tuple[float, float]:
+        return THRESHOLDS if self.model == "25M" else (0.0, 0.0)
+
+
+def tensors(model: str) -> dict[str, np.ndarray]:
+    """The 25M model is random. Its weights repeat a pattern of prime length, so its bundles compress well."""
+    if model == "3M":
+        saved = safetensors.numpy.load_file(ROOT / "examples" / "bdh-3m.safetensors")
+        return {name: tensor.astype(np.float32) for name, tensor in saved.items()}
+    random = np.random.default_rng(0)
+
+    def draw(*shape: int) -> np.ndarray:
+        return np.resize(DEVIATION * random.standard_normal(131071, np.float32), shape)
+
+    encoders = {name: draw(HEADS, LATENT, EMBD).swapaxes(1, 2).copy() for name in ("encoder", "encoder_v")}
+    rest = {"decoder": (HEADS * LATENT, EMBD), "embed.weight": (256, EMBD), "lm_head": (EMBD, 256)}
+    return encoders | {name: draw(*shape) for name, shape in rest.items()}
+
+
+def tokens(case: Case) -> np.ndarray:
+    """[calls, 1, time]. The trained model reads Shakespeare."""
+    if case.model == "3M":
+        text = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")["tokens"]
+    else:
+        text = np.random.default_rng(1).integers(256, size=case.calls * case.time)
+    return np.resize(text.astype(np.int32), (case.calls, 1, case.time))
+
+
+def _ours(name: str, target: str, **options: Any) -> Contender:
+    return Contender(f"dragon_iree, {name}", {"bundle": {"target": target, **options}})
+
+
+# How a peer reads and updates rho for one token; `formula.py` has them.
+FORMS = "product", "sum", "late write"
+CUDA = _ours("CUDA", "cuda-sm90", dtype="bf16")
+SUITES = {
+    "model-cpu": [
+        Case("decode, 3M, f32", "3M", "f32", 1, 300, [
+            _ours("f32", "cpu"),
+            _ours("int8", "cpu", weights="int8"),
+            _ours("nothing to skip", "cpu", threshold=DENSE),
+            Contender("PyTorch", {"form": "product"}),
+            *(Contender(name, {"form": form}) for name in ("torch.compile", "jax.jit") for form in FORMS),
+        ]),
+    ],
+    "model-gpu": [
+        Case("decode, 25M, bf16", "25M", "bf16", 1, 3000, [
+            CUDA,
+            _ours("CUDA int8", "cuda-sm90", dtype="bf16", weights="int8"),
+            _ours("Vulkan", "vulkan-desktop", weights="bf16"),
+            Contender("PyTorch, CUDA graph", {"form": "product"}),
+            *(
+                Contender("torch.compile, CUDA graph", {"form": form, "tuned": tuned})
+                for form in FORMS[1:] for tuned in (False, True)
+            ),
+        ]),
+        Case("prefill of 4,096, 25M, bf16", "25M", "bf16", 4096, 20, [
+            CUDA,
+            *(
+                Contender("torch.compile", {"chunk": chunk, "tuned": tuned})
+                for chunk in (512, 1024) for tuned in (False, True)
+            ),
+        ]),
+    ],
+}  # fmt: skip
+# The example model's loss, in f32 and in int8.
+SUITES["model-loss"] = [case._replace(contenders=case.contenders[:2]) for case in SUITES["model-cpu"]]
+
+
+def build(suite: str, folder: Path) -> None:
+    ours = {
+        each.folder: (case, each.variant["bundle"])
+        for case in SUITES[suite]
+        for each in case.contenders
+        if "bundle" in each.variant
+    }
+    for name, (case, options) in ours.items():
+        print(name, flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            safetensors.numpy.save_file(tensors(case.model), checkpoint := Path(scratch, "model"))
+            options = {"layers": LAYERS, "threshold": case.thresholds, "modules_only": True} | options
+            models.build(folder / name, checkpoint, **options)

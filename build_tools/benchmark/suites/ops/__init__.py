@@ -1,0 +1,1 @@
+"""The two ops, beside PyTorch, JAX, NumPy and flash-linear-attention."""

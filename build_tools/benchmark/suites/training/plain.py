@@ -1,0 +1,54 @@
+"""The model's equations in plain PyTorch, with all T x T scores at once, as BDH is commonly trained."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import layer_norm
+
+from dragon_iree.torch import BDH
+
+MOST_TOKENS = 4096
+
+
+class Plain(BDH):
+    """It shares only the parameters and their first values with ours."""
+
+    def forward(self, tokens: Tensor, state: Any = None) -> tuple[Tensor, None]:
+        (batch, time), width = tokens.shape, self.lm_head.shape[:1]
+        turns = torch.arange(time, device=tokens.device)[:, None] * self.attn.freqs[..., ::2] % 1
+        cos, sin = torch.cos(2 * torch.pi * turns), torch.sin(2 * torch.pi * turns)
+        x = layer_norm(self.embed(tokens), width)[:, None]
+        for _ in range(self.layers):
+            a = torch.relu(x @ self.encoder)
+            even, odd = a[..., ::2], a[..., 1::2]
+            query = torch.stack([even * cos - odd * sin, odd * cos + even * sin], 4).flatten(3).to(a.dtype)
+            context = (query @ query.mT).tril(-1) @ x
+            ay = self.drop(a * torch.relu(layer_norm(context, width) @ self.encoder_v))
+            merged = ay.transpose(1, 2).reshape(batch, 1, time, -1) @ self.decoder
+            x = layer_norm(x + layer_norm(merged, width), width)
+        return x[:, 0] @ self.lm_head, None
+
+
+class Tuned(BDH):
+    """The same, with what a profile of it suggests: rope from a table, and no matmul over a broadcast."""
+
+    def __init__(self, **sizes: Any) -> None:
+        super().__init__(**sizes)
+        angles = 2 * torch.pi * (torch.arange(MOST_TOKENS)[:, None] * self.attn.freqs[0, 0] % 1)
+        signs = torch.tensor([-1, 1]).repeat(angles.shape[1] // 2)
+        self.table = torch.nn.Buffer(torch.stack([angles.cos(), signs * angles.sin()]), persistent=False)
+
+    def forward(self, tokens: Tensor, state: Any = None) -> tuple[Tensor, None]:
+        (batch, time), (heads, embd, latent) = tokens.shape, self.encoder.shape
+        x, (cos, sin) = layer_norm(self.embed(tokens), (embd,)), self.table[:, :time]
+        for _ in range(self.layers):
+            # The heads lead, so that each weight's matmul is one batch of H.
+            a = torch.relu(x.view(1, -1, embd) @ self.encoder).view(heads, batch, time, latent)
+            partner = a.unflatten(3, (-1, 2)).flip(4).flatten(3)
+            query = (a * cos + partner * sin).to(a.dtype)
+            context = layer_norm((query @ query.mT).tril(-1) @ x, (embd,))
+            ay = self.drop(a.flatten(1, 2) * torch.relu(context.flatten(1, 2) @ self.encoder_v))
+            merged = (ay @ self.decoder.view(heads, latent, embd)).sum(0).view_as(x)
+            x = layer_norm(x + layer_norm(merged, (embd,)), (embd,))
+        return x @ self.lm_head, None

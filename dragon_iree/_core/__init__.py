@@ -1,0 +1,1 @@
+"""What every part shares: errors, dtypes, shapes and the model's config. It needs only NumPy."""

@@ -1,0 +1,1 @@
+"""What asks the operating system or a driver."""

@@ -1,0 +1,170 @@
+"""The built-in entry points. The compiler builds from this table, and every caller selects by it.
+
+An op has several variants, so that an absent state or an unwanted gradient costs nothing. They are listed
+from the least work to the most, and a call takes the first that covers it.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dragon_iree._core import residuals
+from dragon_iree._core.errors import DragonError
+from dragon_iree.bundle._manifest import FUNCTION, OPS, Entry, Tensor
+
+# What an input is throughout, where a call leaves it out.
+NEUTRAL = {"rho": 0.0, "grad_rho": 0.0, "grad_context": 0.0, "bias": 0.0, "mask": 1.0, "decay": 1.0}
+# Each tensor's type. `own` is the bundle's dtype, and X is H in an entry point `_per_head`, and otherwise 1.
+TYPES = {
+    "x value": "own B X T D",
+    "y grad query gate grad_query ay": "own B H T N",
+    "context grad_context": "own B H T D",
+    "merged": "own B 1 T D",
+    "states": "own B H T states",
+    "scores": "own B H T scores",
+    "weight encoder encoder_v decoder": "own H D N",
+    "rho grad_rho": "f32 B H N D",
+    "history": "f32 B H T N D",
+    "bias": "f32 H N",
+    "threshold rate": "f32",
+    "mask rest": "f32 N",
+    "decay": "f32 H",
+    "position": "i32 B",
+    "units": "i32 N",
+    "seed": "i32 2",
+}
+MATRICES, ROPE, SAVED = "encoder encoder_v decoder", "position units rest", "context ay merged"
+# Their contents are each target's own. A backward entry point takes them from its forward one.
+CHUNKS = "states scores"
+
+
+class Sizes(NamedTuple):
+    heads: int
+    embd: int
+    latent: int
+    dtype: str
+
+
+class Variant(NamedTuple):
+    """A gradient has the name of its input."""
+
+    suffix: str
+    results: str
+    without: str = ""
+    one_token: bool = False
+
+
+@dataclass(frozen=True)
+class Op:
+    inputs: str
+    variants: tuple[Variant, ...]
+    # What `entries` picks it by, if not by its own name.
+    group: str = ""
+    per_head: bool = True
+    # Those that are not as TYPES has them.
+    types: dict[str, str] = field(default_factory=dict)
+
+
+def _gradients(more: str = "") -> tuple[Variant, ...]:
+    wanted = {"_x": "x", "_weight_bias": "weight bias", "_x_weight": "x weight", "": "x weight bias"}
+    return tuple(Variant(suffix, f"{names} {more}") for suffix, names in wanted.items())
+
+
+RELU, RESIDUAL_STREAM = "bias threshold mask", {"x grad": "f32 B 1 T D"}
+SPECIFICATION = {
+    "relu_lowrank": Op(f"x weight {RELU}", (Variant("", "y"),)),
+    "relu_lowrank_backward": Op(f"x weight grad {RELU}", _gradients()),
+    "recurrent_attention": Op("query value rho decay", (
+        Variant("_step", "context rho", one_token=True),
+        Variant("_stateless", "context", without="rho"),
+        Variant("_no_final", "context"),
+        Variant("_from_zero", "context rho", without="rho"),
+        Variant("", "context rho"),
+        Variant("_history", "history"),
+    )),
+    "recurrent_attention_backward": Op("query value grad_context rho decay grad_rho", (
+        Variant("_stateless", "query value", without="rho grad_rho"),
+        Variant("_query_value", "query value", without="grad_rho"),
+        Variant("_no_grad_rho", "query value rho decay", without="grad_rho"),
+        Variant("", "query value rho decay"),
+    )),
+    "relu_lowrank_gated": Op(f"x weight gate {RELU}", (Variant("", "y"),), "fused"),
+    "relu_lowrank_gated_backward": Op(
+        f"x weight gate grad {RELU}", (Variant("_gate", "gate"), *_gradients("gate")), "fused"
+    ),
+    "relu_lowrank_rotated": Op(f"x weight {RELU} {ROPE}", (Variant("", "y query"),), "fused"),
+    "relu_lowrank_rotated_backward": Op(f"x weight y grad grad_query mask {ROPE}", _gradients(), "fused"),
+    "merge_heads": Op("y weight", (Variant("", "x"),), "fused", per_head=False),
+    "merge_heads_backward": Op("y weight grad", (
+        Variant("_y", "y"),
+        Variant("_weight", "weight"),
+        Variant("", "y weight"),
+    ), "fused", per_head=False, types={"grad": "own B 1 T D"}),
+    "layer": Op(f"x {MATRICES} seed rate {ROPE} rho", (
+        Variant("_stateless", f"x {SAVED}", without="rho"),
+        Variant("_keeping", f"x {SAVED} {CHUNKS}", without="rho"),
+        Variant("", f"x {SAVED} rho"),
+    ), "layer", per_head=False, types=RESIDUAL_STREAM),
+    "layer_backward": Op(f"x {MATRICES} {SAVED} {CHUNKS} grad rate {ROPE} rho", (
+        Variant("_stateless", f"x {MATRICES}", without=f"{CHUNKS} rho"),
+        Variant("_keeping", f"x {MATRICES}", without="rho"),
+        Variant("", f"x {MATRICES}", without=CHUNKS),
+        Variant("_rho", f"x {MATRICES} rho", without=CHUNKS),
+    ), "layer", per_head=False, types=RESIDUAL_STREAM),
+}  # fmt: skip
+
+
+def entries_of(name: str, sizes: Sizes) -> Iterator[Entry]:
+    """An op's entry points. One with rope has none where N is odd."""
+    op, (heads, embd, latent, dtype) = SPECIFICATION[name], sizes
+    types = {each: text.split() for names, text in (TYPES | op.types).items() for each in names.split()}
+    letters: dict[str, Any] = {"H": heads, "D": embd, "N": latent, "B": "B", "1": 1, "2": 2}
+    letters |= residuals.widths(embd, latent)
+
+    def tensor(name: str, is_result: bool) -> Tensor:
+        element, *shape = types[name]
+        # A weight's gradient is not rounded.
+        own = "f32" if is_result and "B" not in shape else dtype
+        return Tensor(name, own if element == "own" else element, tuple(map(letters.__getitem__, shape)))
+
+    if latent % 2 and ROPE in op.inputs:
+        return
+    for x_heads in sorted({1, heads if op.per_head else 1}):
+        for suffix, results, without, one_token in op.variants:
+            letters |= {"X": x_heads, "T": 1 if one_token else "T"}
+            yield Entry(
+                name + suffix + "_per_head" * (x_heads > 1),
+                FUNCTION if op.group else name,
+                tuple(tensor(each, False) for each in op.inputs.split() if each not in without.split()),
+                tuple(tensor(each, True) for each in results.split()),
+            )
+
+
+def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry]]:
+    """The entry points that `build`'s `entries` names, each after its op."""
+    every = [(name, entry) for name in SPECIFICATION for entry in entries_of(name, sizes)]
+    wanted = set(OPS if names is None else names)
+
+    def keys(op: str, entry: Entry) -> set[str]:
+        return {"all", SPECIFICATION[op].group or op, f"={entry.name}"}
+
+    if (unknown := wanted.difference(*(keys(*each) for each in every))) or not wanted:
+        got = ", ".join(sorted(map(repr, unknown))) or "none"
+        raise DragonError(
+            f"entries: got {got}, needs some of {', '.join(OPS)}, fused, layer (for an even N) or all, "
+            "or '=' and one entry point"
+        )
+    if "=layer_backward_keeping" in wanted:
+        wanted.add("=layer_keeping")  # Nothing else writes its CHUNKS.
+    return [each for each in every if wanted & keys(*each)]
+
+
+def covers(entry: Entry, heads: int, time: int, given: Collection[str], wanted: Collection[str]) -> bool:
+    """Whether it can serve a call whose `x` or `value` has so many heads and tokens."""
+    inputs = {tensor.name: tensor.shape for tensor in entry.inputs}
+    leading = inputs.get("x") or inputs.get("value")
+    return (
+        (leading is None or (leading[1] == heads and leading[2] in ("T", time)))
+        and set(given) <= inputs.keys() <= {*given, *NEUTRAL}
+        and set(wanted) <= {tensor.name for tensor in entry.results}
+    )

@@ -1,0 +1,19 @@
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dragon_iree.bundle import Entry, Tensor
+
+
+@dataclass(frozen=True)
+class Program:
+    """An entry point, and the function behind it: it takes the inputs by name and returns results by name."""
+
+    entry: Entry
+    function: Callable[..., dict[str, Any]]
+    # It takes these by name too. The module reads them as parameters.
+    weights: tuple[Tensor, ...] = ()
+    # Large results that its own kernels go on to read. No caller may give one the storage of an input.
+    read_again: tuple[str, ...] = ()
+    # Tensors whose contents are each target's own. A backward entry point takes them from its forward one.
+    opaque: tuple[str, ...] = ()

@@ -1,0 +1,51 @@
+"""The test vectors of each built-in entry point."""
+
+from typing import Any
+
+import numpy as np
+
+from dragon_iree._core.rope import fixed_point, usual_freqs
+from dragon_iree.bundle import FUNCTION
+from dragon_iree.compiler._assembly import Files, Request
+from dragon_iree.compiler.entries.program import Program
+from dragon_iree.compiler.test_vectors import flag_files, for_functions, for_ops
+from dragon_iree.reference._judge import TOLERANCES
+
+# One example is this many tokens and a few more, which passes a tile's edge.
+TILE = 64
+
+
+def _projection(latent: int) -> dict[str, Any]:
+    """Sums of these are exact, so that no rounding flips a ReLU."""
+    random = np.random.default_rng(0)
+    values: dict[str, Any] = {name: random.integers(-2, 3, 4099) / 4 for name in ("x", "weight", "bias", "y")}
+    # An even count of them, so that both latents of a pair stay alike where the pattern repeats.
+    units, rest = fixed_point(usual_freqs(np.arange(min(latent, 4098))))
+    return values | {
+        "threshold": [0.28125],
+        "mask": [1, 1, 0.5, 0, 1],
+        "position": [10**6, 0],
+        "units": units,
+        "rest": rest,
+    }
+
+
+def _layer(embd: int, latent: int) -> dict[str, Any]:
+    """`a` is exact, so that no rounding flips its ReLU, and everything stays within f16's range."""
+    random, root = np.random.default_rng(0), 2.0 ** (embd.bit_length() // 2)
+    small = root * 2 ** (latent.bit_length() // 4)
+    divisors = {"encoder": small, "encoder_v": root, "decoder": root, "ay": small / root}
+    # A flag file has only the first value of a large input. With any but 0, LayerNorm would see rounding.
+    values: dict[str, Any] = {
+        name: np.append(0, random.integers(-2, 3, 4098)) / 4 / divisor for name, divisor in divisors.items()
+    }
+    return _projection(latent) | values | {"seed": [-(2**31) + 5, 2**31 - 3], "rate": [0.25]}
+
+
+def files(program: Program, request: Request) -> Files:
+    entry, limits = program.entry, TOLERANCES[request.dtype]
+    if entry.name.startswith("layer"):
+        return for_functions.files(program, {}, _layer(request.embd, request.latent), limits.function, TILE)
+    if entry.op == FUNCTION:
+        return for_functions.files(program, {}, _projection(request.latent), limits.op, TILE)
+    return flag_files.files(entry, *for_ops.example(program, request), limits.element, limits.element_floor)

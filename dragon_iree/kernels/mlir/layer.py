@@ -1,0 +1,79 @@
+"""The launches behind the primitives of `ops/norm` and `ops/layer`, whose definitions they must match."""
+
+import math
+from typing import Any
+
+from dragon_iree._core.dtypes import F32
+from dragon_iree._core.operands import Rope, Weights
+from dragon_iree.kernels.arrays import Array, Result, Support, fields, next_power_of_two, tiles_over
+from dragon_iree.kernels.mlir.launcher import Launcher
+
+# The most threads that normalize one row.
+ROW_THREADS = 32
+
+
+def holds_a_row(on: Launcher, x: Array, *rest: Any) -> Support:
+    embd, widest = x.shape[-1], on.tiling.rows.widest
+    return embd <= widest or f"D={embd} is past the {widest} that a workgroup holds"
+
+
+def _rows(on: Launcher, embd: int, latent: int) -> dict[str, int]:
+    """The options of a kernel written with `rows.mlir`. Threads that no row needs are left out."""
+    rows, lanes = on.tiling.rows, on.tiling.lanes
+    span = min(rows.span, max(next_power_of_two(latent), lanes))
+    threads = min(rows.threads, max(next_power_of_two(embd) * span // 16, ROW_THREADS))
+    return {"D": embd, "SPAN": span, "threads": threads, "batch": rows.batch, "ahead": rows.ahead}
+
+
+def layer_norm(on: Launcher, x: Array, residual: Array = None) -> Array:
+    *lines, embd = x.shape
+    options = _rows(on, embd, 1) | {"threads": min(on.tiling.rows.threads, ROW_THREADS)}
+    out = Result(x.shape, (x if residual is None else residual).dtype)
+    return on.run("layer_norm", "layer_norm", math.prod(lines), x=x, residual=residual, out=out, **options)[
+        "out"
+    ]
+
+
+def layer_norm_backward(on: Launcher, x: Array, grad: Array) -> Array:
+    lines, given = math.prod(x.shape[:-1]), {"x": x, "grad": grad, "D": x.shape[-1]}
+    given |= on.each_vector(
+        "layer_norm_backward", lines, 1, items=64, **given, numbers=Result((lines, 4), F32)
+    )
+    out = Result(x.shape, x.dtype)
+    return on.each_vector("layer_norm_backward", lines, x.shape[-1], **given, out=out)["out"]
+
+
+def add(on: Launcher, *terms: Array, dtype: Any) -> Array:
+    (*lines, embd), named = terms[0].shape, {f"term{index}": term for index, term in enumerate(terms)}
+    out = Result(terms[0].shape, dtype)
+    return on.each_vector("add", math.prod(lines), embd, **named, out=out, D=embd)["out"]
+
+
+def decode(
+    on: Launcher, x: Array, rhos: Any, weights: Weights, rope: Rope | None, scale: Any, moved: Any, dtype: Any
+) -> Any:
+    """Two launches for each layer. Each starts by adding up what the one before left in parts."""
+    (batch, heads, latent, embd), lanes = rhos[0].shape, on.tiling.lanes
+    options, (encoder, relu, decay, encoder_v, relu_v, decoder) = _rows(on, embd, latent), weights
+    spans, sizes = tiles_over(latent, options["SPAN"]), {"H": heads, "N": latent, **options}
+    work = Result((batch, heads, spans, 2 * tiles_over(embd, lanes) * lanes + options["SPAN"]), F32)
+    parts, count, finals = x, 1, list[Array]()
+    for rho in rhos:
+        # The compiler sets `in_place`, where the caller's storage for `final` is `rho` itself.
+        first = on.run(
+            "attend", "attend", batch * heads * spans, rho=rho, parts=parts, weight=encoder.rows,
+            scales=encoder.scales, mask=relu.mask, **fields(rope), scale=scale, moved=moved,
+            decay=decay, threshold=relu.threshold, final=Result(rho.shape, F32), work=work,
+            count=count, has_residual=bool(finals), in_place=False, **sizes,
+        )  # fmt: skip
+        count = heads * spans
+        parts = on.run(
+            "mix", "mix", batch * count, work=first["work"], weight=encoder_v.rows, decoder=decoder.rows,
+            scales=encoder_v.scales, decoder_scales=decoder.scales, threshold=relu_v.threshold,
+            parts=Result((batch, count + 1, embd), F32), **sizes,
+        )["parts"]  # fmt: skip
+        finals.append(first["final"])
+    last = on.run(
+        "layer_norm", "layer_norm", batch, parts=parts, out=Result(x.shape, F32), count=count, **options
+    )
+    return last["out"], finals

@@ -1,0 +1,222 @@
+"""The launches behind the primitives of `ops/attention`, whose definitions they must match."""
+
+import math
+from typing import Any
+
+from dragon_iree._core import residuals
+from dragon_iree._core.dtypes import F32
+from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, tiles_over
+from dragon_iree.kernels.triton import bodies
+from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
+from dragon_iree.kernels.triton.tiling import Tile
+
+
+def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
+    """The tiles on or below the diagonal, over all chunks of one head."""
+    return tiles_over(time, chunk) * math.comb(chunk // tile.m + 1, 2)
+
+
+def decayed_values(on: Launcher, x: Array, decay: Array, *, weights: str, chunk: int) -> Array:
+    (batch, x_heads, time, embd), (heads,) = x.shape, decay.shape
+    tile = PLAIN.within(n=embd)
+    return on.run(
+        "decayed_values", bodies.chunk_states.decayed_values,
+        batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
+        x=x, decay=decay, out=Result((batch, heads, time, embd), x.dtype),
+        B=batch, T=time, share=heads // x_heads,
+        H=heads, D=embd, WEIGHTS=weights, CHUNK=chunk, BT=tile.m, BD=tile.n,
+    )["out"]  # fmt: skip
+
+
+def _states_role(
+    on: Launcher,
+    name: str,
+    query: Array,
+    decayed: Array,
+    decay: Array,
+    initial: Array,
+    final: bool,
+    chunk: int,
+) -> tuple[Tile, Size, dict[str, Any]]:
+    """The scan's tile, its number of programs, and its arguments to the kernel."""
+    (batch, heads, time, latent), embd = query.shape, decayed.shape[3]
+    tile = on.tile(name, embd, latent, m=latent, n=embd)
+    # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
+    # placeholder that is never touched.
+    return tile, batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), {
+        "query": query, "decayed": decayed, "decay": decay,
+        "initial": decay if initial is None else initial, "has_initial": initial is not None,
+        "states": Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
+        "final": Result((batch, heads, latent, embd) if final else (1,), F32), "wants_final": final,
+        "B": batch, "T": time, "H": heads, "N": latent, "D": embd, "CHUNK": chunk, "REVERSE": False,
+        "BM": tile.m, "BN": tile.n, "BK": tile.k, "STAGES": tile.stages, "SCAN_TMA": tile.tma,
+        "PRECISION": tile.precision,
+    }  # fmt: skip
+
+
+def chunk_states(
+    on: Launcher,
+    query: Array,
+    decayed: Array,
+    decay: Array,
+    initial: Array,
+    *,
+    reverse: bool,
+    final: bool,
+    probe: tuple[Array, bool] | None = None,
+    chunk: int,
+) -> tuple[Array, Array, Array]:
+    name, (heads,) = "chunk_states_backward" if reverse else "chunk_states", decay.shape
+    tile, programs, arguments = _states_role(on, name, query, decayed, decay, initial, final, chunk)
+    arguments["REVERSE"] = reverse
+    if probe is not None:
+        terms = Result((heads, programs // heads), F32)
+        arguments |= {"probe": probe[0], "has_probe": probe[1], "terms": terms}
+    results = on.run(name, bodies.chunk_states.chunk_states_scores, programs, tile, **arguments)
+    return results["states"], results["final"] if final else None, results.get("terms")
+
+
+def chunk_states_scores(
+    on: Launcher,
+    query: Array,
+    decayed: Array,
+    decay: Array,
+    initial: Array,
+    *,
+    final: bool,
+    for_decay: bool,
+    chunk: int,
+    **changes: Any,
+) -> tuple[Array, ...]:
+    """`changes` replace arguments of the scan."""
+    batch, heads, time, latent = query.shape
+    scan_tile, scan_programs, scan = _states_role(
+        on, "chunk_states", query, decayed, decay, initial, final, chunk
+    )
+    scan |= changes
+    tile = on.tile("chunk_scores", latent, k=latent)
+    programs, a = (
+        batch * heads * _triangle(time, chunk, tile),
+        Result((batch, heads, time, chunk), query.dtype),
+    )
+    scoring = {key: scan[key] for key in ("query", "decay", "B", "T", "H", "N", "CHUNK")} | {
+        "a": a, "e": Result(a.shape, F32) if for_decay else None,
+        "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
+    }  # fmt: skip
+    body = bodies.chunk_states.chunk_states_scores
+    if tile.interleaved is None:
+        results = on.run("chunk_states", body, scan_programs, scan_tile, **scan)
+        results |= on.run("chunk_scores", body, programs, tile, **scoring)
+    else:
+        between = scan_programs // (batch * heads) * tile.interleaved // 100 // tiles_over(time, chunk)
+        both = scan | scoring | {"between": between}
+        results = on.run("chunk_states_scores", body, scan_programs + programs, tile, **both)
+    return results["states"], results["final"] if final else None, results["a"], results.get("e")
+
+
+def chunk_scores_backward(
+    on: Launcher, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int
+) -> tuple[Array, Array]:
+    batch, heads, time, embd = grad.shape
+    tile = on.tile("chunk_scores_backward", embd, k=embd)
+    per_head = batch * _triangle(time, chunk, tile)
+    results = on.run(
+        "chunk_scores_backward", bodies.chunk_scores.chunk_scores_backward, heads * per_head, tile,
+        value=value, grad=grad, decay=decay, e=e, p=Result((batch, heads, time, chunk), grad.dtype),
+        terms=None if e is None else Result((heads, per_head), F32),
+        B=batch, T=time, share=heads // value.shape[1], H=heads, D=embd, CHUNK=chunk,
+        SIDE=tile.m, BK=tile.k, PRECISION=tile.precision,
+    )  # fmt: skip
+    return results["p"], results.get("terms")
+
+
+def chunk_output(
+    on: Launcher,
+    x: Array,
+    states: Array,
+    scores: Array,
+    y: Array,
+    decay: Array,
+    *,
+    form: str,
+    first: bool,
+    heads: int,
+    more: tuple[Array, Array, bool] | None = None,
+    probe: Array = None,
+    chunk: int,
+) -> tuple[Array, Array]:
+    (batch, count, time, depth), width = x.shape, y.shape[3]
+    name = OUTPUTS[form]
+    tile = on.tile(name, depth, width, n=width)
+    per_head = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n)
+    hooks: dict[str, Any] = {} if more is None else dict(zip(("bv", "ds", "has_ds"), more, strict=True))
+    if probe is not None:
+        terms = Result((count, per_head), F32)
+        hooks |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}
+    results = on.run(
+        name, bodies.chunk_output.chunk_output, tile.programs or count * per_head, tile,
+        x=x, states=states, scores=scores, y=y, decay=decay,
+        out=Result((batch, count, time, width), x.dtype if count == heads else F32),
+        B=batch, T=time, tiles=count * per_head, y_share=count // y.shape[1], first=first,
+        H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form, OVERLAP=2 if tile.programs else 1,
+        PACKED=len(states.shape) == 4, **tile_sizes(tile), **hooks,
+    )  # fmt: skip
+    return on.fold_heads(results["out"], heads, x.dtype), results.get("terms")
+
+
+def decay_gradient(on: Launcher, terms: tuple[Array, ...]) -> Array:
+    heads = terms[0].shape[0]
+    arrays = dict(zip(("first", "second", "third", "fourth"), terms, strict=True))
+    counts = {f"n{place}": array.shape[1] for place, array in enumerate(terms, 1)}
+    out, body = Result((heads,), F32), bodies.sums.decay_gradient
+    return on.run("decay_gradient", body, heads, PLAIN, out=out, **arrays, **counts)["out"]
+
+
+def step(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> tuple[Array, Array]:
+    batch, heads, latent, embd = rho.shape
+    # k is the span of rows that one program covers.
+    tile = on.tile("step", m=latent, n=embd)
+    spans, context = tiles_over(latent, tile.k), Result((batch, heads, 1, embd), query.dtype)
+    results = on.run(
+        "step", bodies.step.step, batch * heads * spans * tiles_over(embd, tile.n), tile,
+        query=query, value=value, rho=rho, decay=decay, final=Result(rho.shape, F32),
+        parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
+        B=batch, share=heads // value.shape[1],
+        H=heads, N=latent, D=embd, SPAN=tile.k, BM=tile.m, BN=tile.n,
+    )  # fmt: skip
+    if spans == 1:
+        return results["parts"], results["final"]
+    return on.sum_partials(results["parts"], batch * heads, spans, context, 1), results["final"]
+
+
+def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> Array:
+    (batch, heads, latent, embd), time = rho.shape, query.shape[2]
+    tile = PLAIN.within(m=latent, n=embd)
+    return on.run(
+        "history", bodies.step.history,
+        batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), tile,
+        query=query, value=value, rho=rho, decay=decay,
+        out=Result((batch, heads, time, latent, embd), F32),
+        B=batch, T=time, share=heads // value.shape[1], H=heads, N=latent, D=embd, BM=tile.m, BN=tile.n,
+    )["out"]  # fmt: skip
+
+
+def has_room(on: Launcher, *arrays: Any, chunk: int) -> Support:
+    return (
+        chunk == residuals.CHUNK or f"there is room for chunks of {residuals.CHUNK}, and these have {chunk}"
+    )
+
+
+def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Array, *, chunk: int) -> Any:
+    width = residuals.widths(decayed.shape[3], query.shape[3])["states"]
+    states, _, scores, _ = chunk_states_scores(
+        on, query, decayed, decay, None, final=False, for_decay=False, chunk=chunk,
+        states=Result((*query.shape[:3], width), query.dtype), PACKED=True,
+    )  # fmt: skip
+    return states, scores, (states, scores)
+
+
+def restore_chunks(
+    on: Launcher, query: Array, decayed: Array, decay: Array, saved: Any, *, chunk: int
+) -> Any:
+    return saved

@@ -1,0 +1,15 @@
+"""The Triton kernels. Upper-case arguments are fixed at build time, except the sizes B and T.
+
+`bh` is b * H + h. The index of its x or value is `bh // share`: `share` is H where the heads share one, and 1
+where each has its own.
+"""
+
+import importlib
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    """Triton is an extra, so a file of kernels is imported only when one of them is launched."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,99 @@
+"""Reads the states and a chunk's own tokens:
+
+context    O  = a (Q S)   + A V
+value      dV = b (Q dS)  + A' dO
+query      dQ = a (dO S') + (b V) dS' + (P + P') Q
+"""
+
+import triton
+import triton.language as tl
+
+from dragon_iree.kernels.triton.bodies.chunk_weights import head_decay, token_weights
+from dragon_iree.kernels.triton.bodies.tiles import matrices, state_index, store_term, tokens
+
+
+@triton.jit
+def _states(
+    pointer, count, K: tl.constexpr, WIDTH: tl.constexpr, BK: tl.constexpr, BN: tl.constexpr,
+    TRANSPOSED: tl.constexpr, TMA: tl.constexpr,
+):  # fmt: skip
+    if TRANSPOSED:
+        States = matrices(pointer, count, WIDTH, K, BN, BK, TMA)
+    else:
+        States = matrices(pointer, count, K, WIDTH, BK, BN, TMA)
+    return States
+
+
+@triton.jit
+def _read(X, States, bh, state, t, column, total, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr):
+    """total + X S, or total + X S'"""
+    for k in range(0, X.COLUMNS, X.C):
+        if TRANSPOSED:
+            S = States.load(state, column, k).T
+        else:
+            S = States.load(state, k, column)
+        total = tl.dot(X.load(bh, t, k), S, total, input_precision=PRECISION)
+    return total
+
+
+@triton.jit
+def chunk_output(
+    x, states, scores, y, decay, bv, ds, probe, out, terms, B, T, tiles, y_share, probe_share, first, has_ds,
+    H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
+    OVERLAP: tl.constexpr, PACKED: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """out [B,H,T,WIDTH] = w (x states) + scores y, for x [B,H,T,K]. Each program loops over tiles.
+
+    With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
+    """
+    TRANSPOSED: tl.constexpr = FORM == "query"
+    WHICH: tl.constexpr = "b" if FORM == "value" else "a"
+    across, down, chunks = tl.cdiv(WIDTH, BN), tl.cdiv(T, BM), tl.cdiv(T, CHUNK)
+    X, Y = tokens(x, B * H, T, K, BM, BK, TMA), tokens(y, B * H // y_share, T, WIDTH, BK, BN, TMA)
+    States = _states(states, B * H * chunks, K, WIDTH, BK, BN, TRANSPOSED, TMA)
+    if FORM == "value":
+        Scores = tokens(scores, B * H, T, CHUNK, BK, BM, TMA)
+    else:
+        Scores = tokens(scores, B * H, T, CHUNK, BM, BK, TMA)
+    if FORM == "query":
+        BV, DS = (
+            tokens(bv, B * H, T, K, BM, BK, TMA),
+            _states(ds, B * H * chunks, K, WIDTH, BK, BN, True, TMA),
+        )
+    if probe is not None:
+        Probe = tokens(probe, B * H // probe_share, T, WIDTH, BM, BN, TMA)
+    Out = tokens(out, B * H, T, WIDTH, BM, BN, TMA and FORM != "value")
+
+    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), num_stages=OVERLAP):
+        column, t, bh = tile % across * BN, tile // across % down * BM, tile // across // down
+        c = t // CHUNK
+        start, stop = c * CHUNK, tl.minimum(c * CHUNK + CHUNK, T)
+        total, dg = tl.zeros((BM, BN), tl.float32), 0.0
+        # A scan with no initial state stored nothing for the chunk that it entered first.
+        entered = chunks - 1 - c if FORM == "value" else c
+        if entered + first > 0:
+            state = state_index(bh, c, chunks, PACKED)
+            total = _read(X, States, bh, state, t, column, total, TRANSPOSED, PRECISION)
+            g, rows = head_decay(decay, bh, T, H), t + tl.arange(0, BM)
+            if probe is not None:
+                along = tl.sum(total * Probe.load(bh // probe_share, t, column), 1)
+                dg = tl.sum(token_weights(g, rows, WHICH, CHUNK, SLOPE=True) * along)
+            total *= token_weights(g, rows, WHICH, CHUNK)[:, None]
+        if FORM == "query":
+            if c < chunks - 1 + has_ds:
+                total = _read(BV, DS, bh, bh * chunks + c, t, column, total, True, PRECISION)
+
+        # A is zero above its diagonal.
+        low = t if FORM == "value" else start
+        high = tl.minimum(t + BM, stop) if FORM == "context" else stop
+        for step in range(low // BK, tl.cdiv(high, BK)):
+            s = step * BK
+            if FORM == "value":
+                weights = Scores.load(bh, s, t - start).T
+            else:
+                weights = Scores.load(bh, t, s - start)
+            total = tl.dot(weights, Y.load(bh // y_share, s, column), total, input_precision=PRECISION)
+        Out.store(bh, t, column, total)
+        if probe is not None:
+            store_term(terms, tile, tiles, B, H, dg)

@@ -1,0 +1,77 @@
+"""The causal matmuls within a chunk. A program takes one tile on or below the diagonal, and its mirror."""
+
+import triton
+import triton.language as tl
+
+from dragon_iree.kernels.triton.bodies.chunk_weights import causal, head_decay, lags
+from dragon_iree.kernels.triton.bodies.tiles import store_term, tokens
+
+
+@triton.jit
+def _place(tile, T, CHUNK: tl.constexpr, SIDE: tl.constexpr):
+    """The tile's head, the first token of its chunk, and its row and column within the chunk."""
+    SIDES: tl.constexpr = CHUNK // SIDE
+    PAIRS: tl.constexpr = SIDES * (SIDES + 1) // 2
+    pair, chunks, i = tile % PAIRS, tl.cdiv(T, CHUNK), tl.zeros((), tl.int32)
+    for row in tl.static_range(1, SIDES):
+        i += (pair >= row * (row + 1) // 2).to(tl.int32)
+    return tile // PAIRS // chunks, tile // PAIRS % chunks * CHUNK, i * SIDE, (pair - i * (i + 1) // 2) * SIDE
+
+
+@triton.jit
+def chunk_scores(
+    tile, query, decay, a, e, B, T,
+    H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
+    SIDE: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """E[t,s] = g^(t-s-1) Q[t] Q[s]' for s < t, and A = g E. E's mirror tiles are left unwritten."""
+    bh, start, row, column = _place(tile, T, CHUNK, SIDE)
+    t, s = start + row, start + column
+    if t < T:
+        Q, A = tokens(query, B * H, T, N, SIDE, BK, TMA), tokens(a, B * H, T, CHUNK, SIDE, SIDE, False)
+        qq = tl.zeros((SIDE, SIDE), tl.float32)
+        if row == column:
+            for n in range(0, N, BK):
+                q = Q.load(bh, t, n)
+                qq = tl.dot(q, q.T, qq, input_precision=PRECISION)
+        else:
+            A.store(bh, s, row, tl.zeros((SIDE, SIDE), a.dtype.element_ty))
+            for n in range(0, N, BK):
+                qq = tl.dot(Q.load(bh, t, n), Q.load(bh, s, n).T, qq, input_precision=PRECISION)
+        g = head_decay(decay, bh, T, H)
+        E = causal(qq, g, lags(g, t, s, SIDE), CHUNK, FEWER=1)
+        if e is not None:
+            tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, t, column, E)
+        A.store(bh, t, column, g.g * E)
+
+
+@triton.jit
+def chunk_scores_backward(
+    value, grad, decay, e, p, terms, B, T, share,
+    H: tl.constexpr, D: tl.constexpr, CHUNK: tl.constexpr,
+    SIDE: tl.constexpr, BK: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """P + P' for P = M * (dO V'), and with E the terms of sum((t - s) * E * (dO V'))."""
+    bh, start, row, column = _place(tl.program_id(0), T, CHUNK, SIDE)
+    t, s = start + row, start + column
+    dg = 0.0
+    if t < T:
+        DO = tokens(grad, B * H, T, D, SIDE, BK, False)
+        V = tokens(value, B * H // share, T, D, SIDE, BK, False)
+        dov = tl.zeros((SIDE, SIDE), tl.float32)
+        for d in range(0, D, BK):
+            dov = tl.dot(DO.load(bh, t, d), V.load(bh // share, s, d).T, dov, input_precision=PRECISION)
+        g = head_decay(decay, bh, T, H)
+        lag = lags(g, t, s, SIDE)
+        if e is not None:
+            E = tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).load(bh, t, column)
+            dg = tl.sum(tl.where(lag > 0, lag * dov * E, 0.0))
+        lower = causal(dov, g, lag, CHUNK).to(p.dtype.element_ty)
+        P = tokens(p, B * H, T, CHUNK, SIDE, SIDE, False)
+        if row == column:
+            P.store(bh, t, column, tl.where(lag > 0, lower, lower.T))
+        else:
+            P.store(bh, t, column, lower)
+            P.store(bh, s, row, lower.T)
+    if e is not None:
+        store_term(terms, tl.program_id(0), tl.num_programs(0), B, H, dg)

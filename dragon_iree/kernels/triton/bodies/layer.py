@@ -1,0 +1,56 @@
+"""A layer's work after its attention, in 16 bits. All of D is one step of BK."""
+
+import triton
+import triton.language as tl
+
+from dragon_iree.kernels.triton.bodies.norms import norm
+from dragon_iree.kernels.triton.bodies.projection import relu
+from dragon_iree.kernels.triton.bodies.tiles import matrices, tokens, vector
+
+
+@triton.jit
+def layer_output(
+    c, rows, scales, threshold, a, decoder, decoder_scales, normal, out, B, T,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
+):  # fmt: skip
+    """out[b,h] = (a * relu(LayerNorm(c) W - threshold)) decoder. Neither y nor a * y leaves the registers.
+
+    It needs no mask, since a is 0 where that is.
+    """
+    dtype: tl.constexpr = a.dtype.element_ty
+    down = tl.cdiv(T, BM)
+    t, others = tl.program_id(0) % down * BM, tl.program_id(0) // down
+    h = others // B
+    bh = others % B * H + h
+    A = tokens(a, B * H, T, N, BM, BN, TMA)
+    W, Decoder = matrices(rows, H, N, D, BN, BK, TMA), matrices(decoder, H, N, D, BN, BK, TMA)
+    # It passes through `normal`, since Triton would keep a computed operand in registers, and they are full.
+    Normal = tokens(normal, B * H, T, D, BM, BK, False)
+    Normal.store(bh, t, 0, norm(tokens(c, B * H, T, D, BM, BK, False).load(bh, t, 0).to(tl.float32), D))
+    tl.debug_barrier()
+    context = Normal.load(bh, t, 0)
+    level, total = tl.load(threshold), tl.zeros((BM, BK), tl.float32)
+    for n in range(0, N, BN):
+        z = tl.dot(context, W.load(h, n, 0).to(dtype).T)
+        if scales is not None:
+            z *= vector(scales + h * N, n, N, BN)[None, :]
+        y = relu(z - level)
+        if decoder_scales is not None:
+            y *= vector(decoder_scales + h * N, n, N, BN)[None, :]
+        total = tl.dot(y.to(dtype) * A.load(bh, t, n), Decoder.load(h, n, 0).to(dtype), total)
+    tokens(out, B * H, T, D, BM, BK, False).store(bh, t, 0, total)
+
+
+@triton.jit
+def residual_norm(
+    parts, x, out, rounded, B, T, H: tl.constexpr, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr
+):
+    """Both results are LayerNorm(x + LayerNorm(the sum over heads of `parts`))."""
+    t, b = tl.program_id(0) % tl.cdiv(T, BM) * BM, tl.program_id(0) // tl.cdiv(T, BM)
+    Parts, total = tokens(parts, B * H, T, D, BM, BK, False), tl.zeros((BM, BK), tl.float32)
+    for h in tl.range(H, loop_unroll_factor=4):
+        total += Parts.load(b * H + h, t, 0)
+    normal = norm(tokens(x, B, T, D, BM, BK, False).load(b, t, 0) + norm(total, D), D)
+    tokens(out, B, T, D, BM, BK, False).store(b, t, 0, normal)
+    tokens(rounded, B, T, D, BM, BK, False).store(b, t, 0, normal)

@@ -1,0 +1,196 @@
+"""The three matmuls of relu_lowrank. Tiles of the latent axis where the mask is all zero are dead."""
+
+import triton
+import triton.language as tl
+
+from dragon_iree.kernels.triton.bodies.dropout import dropped
+from dragon_iree.kernels.triton.bodies.planes import add_matmul, stacked
+from dragon_iree.kernels.triton.bodies.tiles import in_mma_layout, matrices, tokens, vector
+
+
+@triton.jit
+def live_tiles(mask, N: tl.constexpr, BN: tl.constexpr):
+    n = tl.arange(0, triton.next_power_of_2(triton.cdiv(N, BN)))[:, None] * BN + tl.arange(0, BN)[None, :]
+    return tl.max((tl.load(mask + n, n < N, 0.0) != 0).to(tl.int32), 1) != 0
+
+
+@triton.jit
+def next_run(live, start, stop):
+    """The first run of live tiles in [start, stop). A loop over a run has no branch, so it pipelines."""
+    tile = tl.arange(0, live.shape[0])
+    first = tl.minimum(tl.min(tl.where(live & (tile >= start), tile, stop)), stop)
+    end = tl.minimum(tl.min(tl.where(~live & (tile >= first), tile, stop)), stop)
+    return first, end
+
+
+@triton.jit
+def _any(flags):
+    return tl.max(flags.to(tl.int32))
+
+
+@triton.jit
+def relu(z):
+    return tl.maximum(z, 0.0, tl.PropagateNan.ALL)
+
+
+@triton.jit
+def next_tokens(bh, t, T, H: tl.constexpr, STEP: tl.constexpr):
+    """The next tile of one head's tokens, in this batch row or in the next."""
+    more = t + STEP < T
+    return tl.where(more, bh, bh + H), tl.where(more, t + STEP, 0)
+
+
+@triton.jit
+def in_registers(w, dtype: tl.constexpr):
+    """Rounds an f32 tile. Triton keeps a loaded operand in shared memory, but not a matmul's result."""
+    w = in_mma_layout(w).to(dtype)
+    # Each thread shuffles with itself. LLVM and ptxas would otherwise round no tile before the last.
+    return tl.inline_asm_elementwise(
+        "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "=r,r", [w], w.dtype, is_pure=False, pack=2
+    )
+
+
+@triton.jit
+def _resident(W, h, D0: tl.constexpr, n, DEPTH: tl.constexpr):
+    """DEPTH rows of W, transposed, in registers. It is joined from thin tiles: a whole one would spill."""
+    if DEPTH > W.R:
+        w = tl.cat(_resident(W, h, D0, n, DEPTH // 2), _resident(W, h, D0 + DEPTH // 2, n, DEPTH // 2), dim=1)
+    else:
+        w = W.load(h, D0, n).T
+        if w.dtype.primitive_bitwidth == 16:
+            w = in_registers(w.to(tl.float32), w.dtype)
+    return w
+
+
+@triton.jit
+def project(
+    x, weight, bias, threshold, mask, grad, gate, gated, seed, rate, out, dgate, sums,
+    B, T, share, groups, H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, STAGES: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """out = mask * (x W + bias - threshold), or mask * grad, where the ReLU is active; times any `gate`.
+
+    With both, `dgate` is the first with grad for its gate. With no bias, out = mask * x W.
+    A `seed` adds dropout, and with `gated` this is `gate_backward`.
+
+    A program takes BN latents of one head through one of `groups` spans of the tokens, so its bias and
+    mask stay in registers. It computes z' = W' x', and where D fits in one step W stays too.
+    `sums` [groups, H, N] gets the sum of `out` over the span.
+    """
+    across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
+    n, rest = tl.program_id(0) % across * BN, tl.program_id(0) // across
+    h, span = rest % H, tl.cdiv(B * down, groups)
+    first = rest // H * span
+    tiles = tl.minimum(span, B * down - first)
+    bh, t = first // down * H + h, first % down * BM
+
+    RESIDENT: tl.constexpr = BK >= D and PRECISION != "planes"
+    Out = tokens(out, B * H, T, N, BM, BN, TMA and RESIDENT)
+    if dgate is not None:
+        DGate = tokens(dgate, B * H, T, N, BM, BN, TMA and RESIDENT)
+    m, columns = vector(mask, n, N, BN), n + tl.arange(0, BN)
+    total = tl.zeros((BN,), tl.float32)
+    if _any(m != 0) == 0:
+        for _ in range(tiles):
+            Out.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
+            if dgate is not None:
+                DGate.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
+            bh, t = next_tokens(bh, t, T, H, BM)
+    else:
+        X = tokens(x, B * H // share * stacked(PRECISION), T, D, BM, BK, TMA)
+        W = matrices(weight, H, D, N, min(BK, 32) if RESIDENT else BK, BN, TMA)
+        if grad is not None:
+            Grad = tokens(grad, B * H, T, N, BM, BN, TMA and RESIDENT)
+        if gate is not None:
+            Gate = tokens(gate, B * H, T, N, BM, BN, TMA and RESIDENT)
+        if gated is not None:
+            Gated = tokens(gated, B * H, T, N, BM, BN, TMA and RESIDENT)
+        if rate is not None:
+            chance = tl.load(rate)
+        if seed is not None:
+            first_seed, second_seed = tl.load(seed), tl.load(seed + 1)
+        if RESIDENT:
+            w = _resident(W, h, 0, n, BK)
+        if bias is not None:
+            # Subtracted, since Triton would turn an addend into a second accumulator, and there is no room.
+            level = tl.load(threshold) - vector(bias + h * N, n, N, BN)
+        masked = _any((m != 1) & (columns < N)) != 0
+        # Only a loop that names its stages loads ahead what no matmul takes.
+        for _ in tl.range(tiles, num_stages=STAGES if RESIDENT and TMA else None):
+            z = tl.zeros((BN, BM), tl.float32)
+            if RESIDENT:
+                z = add_matmul(z, w, X, bh // share, t, 0, True, PRECISION)
+            else:
+                for d in range(0, D, BK):
+                    z = add_matmul(z, W.load(h, d, n).T, X, bh // share, t, d, True, PRECISION)
+            if bias is None:
+                y = z
+            elif grad is None:
+                y = relu(z - level[:, None])
+                if gate is not None:
+                    y *= Gate.load(bh, t, n).T.to(tl.float32)
+            else:
+                y = tl.where(z <= level[:, None], 0.0, Grad.load(bh, t, n).T.to(tl.float32))
+            # The work after each matmul is what limits this kernel, and a mask of ones would double it.
+            if masked:
+                y = tl.where((m == 0)[:, None], 0.0, y * m[:, None])
+            if seed is not None:
+                y = dropped(y, bh * T + t + tl.arange(0, BM), columns, first_seed, second_seed, chance)
+            if gated is not None:
+                a, ay = Gate.load(bh, t, n).T.to(tl.float32), Gated.load(bh, t, n).T.to(tl.float32)
+                # A division takes several times the instructions.
+                root = tl.rsqrt(tl.maximum(a, 2.0**-126))
+                ratio = ay * root * root
+                DGate.store(bh, t, n, (ratio * y).to(out.dtype.element_ty).T)
+                y = tl.where(ratio == 0, 0.0, y * a * (1 / (1 - chance)))
+            elif dgate is not None:
+                DGate.store(bh, t, n, (y * (z - level[:, None])).to(out.dtype.element_ty).T)
+                y *= Gate.load(bh, t, n).T.to(tl.float32)
+            Out.store(bh, t, n, y.to(out.dtype.element_ty).T)
+            if sums is not None:
+                total += tl.sum(y, 1)
+            bh, t = next_tokens(bh, t, T, H, BM)
+    if sums is not None:
+        tl.store(sums + rest * N + columns, total, columns < N)
+
+
+@triton.jit
+def input_gradient(
+    dz, weight, mask, out, B, T,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """out[b,h] = dz[b,h] W[h]'"""
+    tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(T, BM)
+    d, t, rest = tile % across * BN, tile // across % down * BM, tile // across // down
+    h = rest // B
+    bh = rest % B * H + h
+    DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H * stacked(PRECISION), D, N, BN, BK, TMA)
+    live = live_tiles(mask, N, BK)
+    dx = tl.zeros((BM, BN), tl.float32)
+    start, stop = tl.zeros((), tl.int32), tl.cdiv(N, BK)
+    while start < stop:
+        first, end = next_run(live, start, stop)
+        for k in range(first, end):
+            dx = add_matmul(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
+        start = end
+    tokens(out, B * H, T, D, BM, BN, False).store(bh, t, d, dx)
+
+
+@triton.jit
+def weight_gradient(
+    x, dz, mask, out, B, T, share,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """out[h] = the sum over b of x[b,h]' dz[b,h], computed as dz' x."""
+    tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(N, BM)
+    d, n, h = tile % across * BN, tile // across % down * BM, tile // across // down
+    X = tokens(x, B * H // share * stacked(PRECISION), T, D, BK, BN, TMA)
+    DZ = tokens(dz, B * H, T, N, BK, BM, TMA)
+    dw = tl.zeros((BM, BN), tl.float32)
+    bh, t = h, tl.zeros((), tl.int32)
+    for _ in range(_any(vector(mask, n, N, BM) != 0) * B * tl.cdiv(T, BK)):
+        dw = add_matmul(dw, DZ.load(bh, t, n).T, X, bh // share, t, d, False, PRECISION)
+        bh, t = next_tokens(bh, t, T, H, BK)
+    matrices(out, H, D, N, BN, BM, False).store(h, d, n, dw.T)

@@ -1,0 +1,103 @@
+"""Reads and writes R x C tiles of a stack of matrices. Reads past a matrix's edge give zeros."""
+
+import triton
+import triton.language as tl
+
+
+@triton.aggregate
+class Tiles:
+    source: tl.core.base_value  # a pointer, or with TMA a descriptor for Hopper's copy engine
+    rows: tl.tensor
+    RAGGED: tl.constexpr
+    COLUMNS: tl.constexpr
+    R: tl.constexpr
+    C: tl.constexpr
+    TMA: tl.constexpr
+
+    @triton.jit
+    def _window(self, index, row, column):
+        r, c = tl.arange(0, self.R)[:, None], tl.arange(0, self.C)[None, :]
+        # Only the tile's corner needs 64 bits.
+        corner = (tl.cast(index, tl.int64) * self.rows + row) * self.COLUMNS + column
+        inside = tl.full((self.R, self.C), True, tl.int1)
+        if self.RAGGED:
+            inside &= r < self.rows - row
+        if self.COLUMNS % self.C != 0:
+            inside &= c < self.COLUMNS - column
+        return self.source + corner + (r * self.COLUMNS + c), inside
+
+    @triton.jit
+    def load(self, index, row, column):
+        if self.TMA:
+            tile = self.source.load([index, row, column]).reshape(self.R, self.C)
+        else:
+            pointers, inside = self._window(index, row, column)
+            tile = tl.load(pointers, inside, 0.0)
+        return tile
+
+    @triton.jit
+    def store(self, index, row, column, tile):
+        if self.TMA:
+            self.source.store([index, row, column], tile.to(self.source.dtype).reshape(1, self.R, self.C))
+        else:
+            pointers, inside = self._window(index, row, column)
+            tl.store(pointers, tile, inside)
+
+
+@triton.jit
+def _stack(
+    pointer, count, rows, RAGGED: tl.constexpr, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr,
+    TMA: tl.constexpr,
+):  # fmt: skip
+    if TMA:
+        size = rows.to(tl.int64) * COLUMNS
+        source = tl.make_tensor_descriptor(pointer, [count, rows, COLUMNS], [size, COLUMNS, 1], [1, R, C])
+    else:
+        source = pointer
+    return Tiles(source, rows, RAGGED, COLUMNS, R, C, TMA)
+
+
+@triton.jit
+def tokens(pointer, count, T, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr, TMA: tl.constexpr):
+    """[count, T, COLUMNS]"""
+    return _stack(pointer, count, T, True, COLUMNS, R, C, TMA)
+
+
+@triton.jit
+def matrices(
+    pointer, count, ROWS: tl.constexpr, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr,
+    TMA: tl.constexpr,
+):  # fmt: skip
+    """[count, ROWS, COLUMNS]"""
+    return _stack(pointer, count, tl.full((), ROWS, tl.int32), ROWS % R != 0, COLUMNS, R, C, TMA)
+
+
+@triton.jit
+def state_index(bh, c, chunks, PACKED: tl.constexpr):
+    """Where the state of chunk c lies. PACKED states have no place for the first chunk's."""
+    return bh * (chunks - 1) + c - 1 if PACKED else bh * chunks + c
+
+
+@triton.jit
+def vector(pointer, start, LENGTH: tl.constexpr, C: tl.constexpr):
+    """C elements of a vector of LENGTH, from `start`."""
+    index = start + tl.arange(0, C)
+    if LENGTH % C == 0:
+        values = tl.load(pointer + index)
+    else:
+        values = tl.load(pointer + index, index < LENGTH, 0.0)
+    return values
+
+
+@triton.jit
+def in_mma_layout(x):
+    """x + 0 0: the same f32 tile, laid out in registers as the tensor cores leave their results."""
+    return tl.dot(tl.zeros((x.shape[0], 16), tl.float16), tl.zeros((16, x.shape[1]), tl.float16), x)
+
+
+@triton.jit
+def store_term(terms, tile, tiles, B, H: tl.constexpr, term):
+    """Files a tile's term of the decay gradient under its head. Tiles are numbered by b, then h."""
+    each = tiles // (B * H)
+    bh = tile // each
+    tl.store(terms + (bh % H * B + bh // H) * each + tile % each, term)

@@ -1,0 +1,86 @@
+"""One launch of a Triton kernel, described apart from whoever compiles or interprets it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dragon_iree.kernels.arrays import Array, Result, Size, Support, next_power_of_two, tiles_over
+from dragon_iree.kernels.triton import bodies
+from dragon_iree.kernels.triton.tiling import Tile, Tiling
+
+# For kernels that only move memory, and have nothing to tune.
+PLAIN = Tile(32, 128, 1, stages=1)
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    body: Any
+    programs: Size
+    tile: Tile
+    inputs: dict[str, Array]
+    results: dict[str, Result]
+    scalars: dict[str, Size]
+    constants: dict[str, Any]
+
+    @classmethod
+    def of(cls, name: str, body: Any, programs: Size, tile: Tile, **arguments: Any) -> "Launch":
+        """Sorts the body's arguments by kind. One that is left out is None in the kernel."""
+        launch = cls(name, body, programs, tile, {}, {}, {}, {})
+        for parameter in body.arg_names:
+            value = arguments.pop(parameter, None)
+            if value is None or parameter in body.fn.__annotations__:
+                launch.constants[parameter] = value
+            elif isinstance(value, Result):
+                launch.results[parameter] = value
+            elif hasattr(value, "shape"):
+                launch.inputs[parameter] = value
+            else:
+                launch.scalars[parameter] = int(value) if isinstance(value, bool) else value
+        if arguments:
+            raise TypeError(f"{name} takes no {', '.join(arguments)}")
+        return launch
+
+
+# Carries out a launch, and returns its results by name.
+Emit = Callable[[Launch], dict[str, Array]]
+
+
+def tile_sizes(tile: Tile) -> dict[str, Any]:
+    return {"BM": tile.m, "BN": tile.n, "BK": tile.k, "TMA": tile.tma, "PRECISION": tile.precision}
+
+
+class Launcher:
+    """What every launch needs: the target's tiles, and a way to carry it out."""
+
+    def __init__(self, tiling: Tiling, emit: Emit) -> None:
+        self._tiles, self._emit = tiling.tiles, emit
+
+    def run(self, name: str, body: Any, programs: Size, tile: Tile, /, **arguments: Any) -> dict[str, Array]:
+        return self._emit(Launch.of(name, body, programs, tile, **arguments))
+
+    def tile(self, name: str, *widths: int, **within: int) -> Tile:
+        tile = self._tiles[name].within(**within)
+        # The copy engine needs rows that start on 16 bytes.
+        return replace(tile, tma=tile.tma and all(width % 8 == 0 for width in widths))
+
+    def spans(self, name: str, side: str, embd: int) -> Support:
+        """Whether the table has this tile, and that side of it is all of D."""
+        if name not in self._tiles:
+            return "this target has no tile for it in this dtype"
+        return embd <= (most := getattr(self._tiles[name], side)) or f"D={embd} is past its tile of {most}"
+
+    def sum_partials(self, parts: Array, outer: Size, count: Size, out: Result, rows: Size) -> Array:
+        """Sums `parts`, seen as [outer, count, rows, last axis of out], over its second axis."""
+        deep = min(next_power_of_two(count), 32) if isinstance(count, int) else 8
+        wide, columns = max(1024 // deep, 64), out.shape[-1]
+        return self.run(
+            "sum_partials", bodies.sums.sum_partials, outer * tiles_over(rows * columns, wide), PLAIN,
+            parts=parts, out=out, count=count, rows=rows, COLUMNS=columns, BP=deep, BI=wide,
+        )["out"]  # fmt: skip
+
+    def fold_heads(self, per_head: Array, heads: int, dtype: Any) -> Array:
+        batch, count, time, width = per_head.shape
+        if count == heads:
+            return per_head
+        return self.sum_partials(per_head, batch, count, Result((batch, 1, time, width), dtype), time)

@@ -1,0 +1,94 @@
+"""Compiles a launch's kernel to PTX that IREE can call. It needs no GPU."""
+
+import contextlib
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from dragon_iree._core.dtypes import ELEMENT_NAMES
+from dragon_iree._core.errors import DragonError
+from dragon_iree._platform.paths import writing_temporary_files
+from dragon_iree.kernels.triton.launch import Launch
+
+# Shared memory a block may use. sm_80 code also serves sm_86, sm_87 and sm_89, which allow 99 KB.
+SHARED_BYTES = {"sm90": 227 * 1024, "sm80": 99 * 1024}
+# Triton's default is newer than most drivers read. Below 8.6 its TMA code does not assemble.
+PTX_VERSION = {"sm90": 87, "sm80": 80}
+POINTERS = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16", "i32": "*i32", "i8": "*i8"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Its parameters: the inputs, the results, the descriptor space if any, the scalars, `spare` zeros."""
+
+    name: str
+    ptx: str
+    threads: int
+    shared_bytes: int
+    descriptor_bytes: int
+    spare: int
+
+
+def compile_kernel(launch: Launch, architecture: str) -> Kernel:
+    body, tile = launch.body, launch.tile
+    arrays: dict[str, Any] = launch.inputs | launch.results
+    types = {name: POINTERS[ELEMENT_NAMES[np.dtype(array.dtype)]] for name, array in arrays.items()}
+    types |= dict.fromkeys(launch.scalars, "i32") | dict.fromkeys(launch.constants, "constexpr")
+    aligned = {(body.arg_names.index(name),): [["tt.divisibility", 16]] for name in arrays}
+    source = ASTSource(body, {name: types[name] for name in body.arg_names}, launch.constants, aligned)
+    options = {
+        "num_warps": tile.warps,
+        "num_stages": tile.stages,
+        "maxnreg": tile.registers or None,
+        "ptx_version": PTX_VERSION[architecture],
+        "enable_fp_fusion": True,
+        # Only the PTX is kept, so Triton need not optimise the machine code that it also makes.
+        "ptx_options": "-O0",
+    }
+    try:
+        # Where ptxas fails, Triton prints the whole kernel.
+        with contextlib.redirect_stdout(io.StringIO()), writing_temporary_files():
+            compiled = triton.compile(
+                source, GPUTarget("cuda", int(architecture.removeprefix("sm")), 32), options
+            )
+    except triton.TritonError as error:
+        first: BaseException = error
+        while first.__cause__:
+            first = first.__cause__
+        cause = " ".join(str(first).split())[-300:]
+        raise DragonError(
+            f"kernel {launch.name}: Triton cannot compile it for {architecture}: {cause}"
+        ) from error
+    facts = compiled.metadata
+    if facts.shared > SHARED_BYTES[architecture]:
+        raise DragonError(
+            f"kernel {launch.name}: its tile takes {facts.shared} bytes of shared memory, "
+            f"and {architecture} allows {SHARED_BYTES[architecture]}; choose a smaller tile"
+        )
+    # Triton appends two scratch pointers. The first holds the TMA descriptors; the second is unused.
+    declared = [name for name in body.arg_names if name not in launch.constants] + ["descriptors", "unused"]
+    if facts.global_scratch_size:
+        order = [*arrays, "descriptors", *launch.scalars, "unused"]
+    else:
+        order = [*arrays, *launch.scalars, "descriptors", "unused"]
+    ptx = _redeclare(compiled.asm["ptx"], facts.name, launch.name, [declared.index(name) for name in order])
+    spare = 1 if facts.global_scratch_size else 2
+    return Kernel(launch.name, ptx, 32 * facts.num_warps, facts.shared, facts.global_scratch_size, spare)
+
+
+def _redeclare(ptx: str, old: str, name: str, order: list[int]) -> str:
+    """Renames the entry and puts its parameters in `order`: IREE passes all buffers before any scalar.
+
+    The body refers to parameters by name. Line information is dropped, as it holds the builder's paths.
+    """
+    before, _, rest = ptx.partition(f".entry {old}(")
+    declarations, _, after = rest.partition(")")
+    parameters = declarations.split(",")
+    ptx = f"{before}.entry {name}({','.join(parameters[place].rstrip() for place in order)}\n){after}"
+    code = (line.partition("//")[0].rstrip() for line in ptx.partition("\t.file\t")[0].splitlines())
+    return "".join(f"{line}\n" for line in code if line and not line.startswith("\t.loc\t"))

@@ -1,0 +1,1 @@
+"""The linear attention, in its chunkwise form."""

@@ -1,0 +1,206 @@
+"""The primitives of recurrent_attention. `chunk_weights` defines a, b and M.
+
+Scores are [B,H,T,C]: each token against those of its chunk. States are [B,H,chunks,N,D] in the compute
+dtype: one as each chunk is entered. Terms are [H,any]: summands of the decay gradient, in as many pieces as
+suits the target.
+"""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+
+from dragon_iree.ops._primitive import contract, each_head, fold_heads, like, primitive
+from dragon_iree.ops.attention.chunk_weights import chunk_lengths, lags, power, power_slope, token_exponents
+
+
+def _chunks(x: jax.Array, chunk: int) -> jax.Array:
+    """[B,H,T,X] as [B,H,chunks,C,X], padded with zeros."""
+    batch, heads, time, width = x.shape
+    count = (time + chunk - 1) // chunk
+    padded = jax.lax.pad(
+        x, jnp.zeros((), x.dtype), [(0, 0, 0), (0, 0, 0), (0, count * chunk - time, 0), (0, 0, 0)]
+    )
+    return padded.reshape(batch, heads, count, chunk, width)
+
+
+def _tokens(x: jax.Array, time: Any) -> jax.Array:
+    """The inverse of `_chunks`."""
+    batch, heads, count, chunk, width = x.shape
+    padded = x.reshape(batch, heads, count * chunk, width)
+    return jax.lax.pad(
+        padded, jnp.zeros((), x.dtype), [(0, 0, 0), (0, 0, 0), (0, time - count * chunk, 0), (0, 0, 0)]
+    )
+
+
+def _within_chunks(x: jax.Array, y: jax.Array, chunk: int) -> jax.Array:
+    """x y' within each chunk, as [B,H,T,C]."""
+    return _tokens(contract("bhctk,bhcsk->bhcts", _chunks(x, chunk), _chunks(y, chunk)), x.shape[2])
+
+
+def _terms(summands: jax.Array) -> jax.Array:
+    """The sum for each head, an axis at a time. lavapipe would cut one long loop short."""
+    while summands.ndim > 2:
+        summands = summands.sum(-1)
+    return summands.sum(0)[:, None]
+
+
+@primitive
+def decayed_values(x: jax.Array, decay: jax.Array, *, weights: Literal["a", "b"], chunk: int) -> jax.Array:
+    """a x or b x, as [B,H,T,D]."""
+    return (power(decay, token_exponents(weights, x.shape[2], chunk), chunk) * x).astype(x.dtype)
+
+
+@primitive
+def chunk_scores(
+    query: jax.Array, decay: jax.Array, *, for_decay: bool, chunk: int
+) -> tuple[jax.Array, jax.Array | None]:
+    """A = M * (Q Q'), and for the decay gradient E: A with one factor of g fewer, and unrounded."""
+    lag = lags(query.shape[2], chunk)
+    e = jnp.where(
+        lag > 0, power(decay, jnp.maximum(lag - 1, 0), chunk) * _within_chunks(query, query, chunk), 0
+    )
+    return (decay[:, None, None] * e).astype(query.dtype), e if for_decay else None
+
+
+@primitive
+def chunk_scores_backward(
+    value: jax.Array, grad: jax.Array, decay: jax.Array, e: jax.Array | None, *, chunk: int
+) -> tuple[jax.Array, jax.Array | None]:
+    """P + P' for P = M * (dO V'). With E, also the terms of sum(dM/dg * (Q Q') * (dO V'))."""
+    _, heads, time, _ = grad.shape
+    lag, dov = lags(time, chunk), _within_chunks(grad, each_head(value, heads), chunk)
+    p = _chunks(jnp.where(lag > 0, power(decay, lag, chunk) * dov, 0).astype(grad.dtype), chunk)
+    terms = None if e is None else _terms(jnp.where(lag > 0, lag * dov * e, 0))
+    return _tokens(p + p.mT, time), terms
+
+
+@primitive
+def scan(factors: jax.Array, updates: jax.Array, start: jax.Array, *, reverse: bool) -> tuple[jax.Array, ...]:
+    """S <- factors[h,i] S + updates[b,h,i] for each i: the S before each, and the S after the last."""
+
+    def enter(state: jax.Array, this: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        factor, update = this
+        return factor[:, None, None] * state + update, state
+
+    last, states = jax.lax.scan(
+        enter, like(start, factors, updates), (factors.T, jnp.moveaxis(updates, 2, 0)), reverse=reverse
+    )
+    return jnp.moveaxis(states, 0, 2), last
+
+
+@primitive
+def chunk_states(
+    query: jax.Array,
+    decayed: jax.Array,
+    decay: jax.Array,
+    initial: jax.Array | None,
+    *,
+    reverse: bool,
+    final: bool,
+    probe: tuple[jax.Array, bool] | None = None,
+    chunk: int,
+) -> tuple[jax.Array, jax.Array | None, jax.Array | None]:
+    """Carries S <- g^C S + Q' decayed across the chunks, from `initial` or from zeros.
+
+    Returns the states, the final S if asked, and with `probe` the terms of C g^(C-1) sum(S * probe).
+    `probe` is the forward scan's states, and whether that scan had an initial state.
+    A kernel may leave out the zeros that stand for an absent `initial`.
+    """
+    updates = contract("bhctn,bhctd->bhcnd", _chunks(query, chunk), _chunks(decayed, chunk))
+    (batch, heads, _, latent, embd), lengths = updates.shape, chunk_lengths(query.shape[2], chunk)
+    start = jnp.zeros((batch, heads, latent, embd), updates.dtype) if initial is None else initial
+    states, last = scan(power(decay, lengths, chunk), updates, start, reverse=reverse)
+    terms = None
+    if probe is not None:
+        terms = _terms(power_slope(decay, lengths, chunk) * (states * probe[0]).sum(4).sum(3))
+    return states.astype(query.dtype), last if final else None, terms
+
+
+@primitive
+def chunk_states_scores(
+    query: jax.Array,
+    decayed: jax.Array,
+    decay: jax.Array,
+    initial: jax.Array | None,
+    *,
+    final: bool,
+    for_decay: bool,
+    chunk: int,
+) -> tuple[Any, ...]:
+    """The forward scan's states and final S, then the scores' A and E.
+
+    The scan waits on memory and the scores on arithmetic, so a target may run them side by side.
+    """
+    states, last, _ = chunk_states(query, decayed, decay, initial, reverse=False, final=final, chunk=chunk)
+    return states, last, *chunk_scores(query, decay, for_decay=for_decay, chunk=chunk)
+
+
+@primitive
+def chunk_output(
+    x: jax.Array,
+    states: jax.Array,
+    scores: jax.Array,
+    y: jax.Array,
+    decay: jax.Array,
+    *,
+    form: Literal["context", "value", "query"],
+    first: bool,
+    heads: int,
+    more: tuple[jax.Array, jax.Array, bool] | None = None,
+    probe: jax.Array | None = None,
+    chunk: int,
+) -> tuple[jax.Array, jax.Array | None]:
+    """Reads the states and the chunk's own tokens, in one of three forms, into `heads` heads.
+
+                       x    states   scores   y    more
+        O  = a (Q S)   Q    S        A        V                 + A V
+        dV = b (Q dS)  Q    dS       A        dO                + A' dO
+        dQ = a (dO S') dO   S        P + P'   Q    b V, dS      + (P + P') Q + (b V) dS'
+
+    `first` is False where the scan of `states` had no initial state, and the flag in `more` says the
+    same of its states. With `probe` it also returns the terms of sum(dw/dg * probe * (x states)),
+    where w is the form's a or b.
+    """
+    time = x.shape[2]
+
+    def read(x: jax.Array, states: jax.Array) -> jax.Array:
+        equation = "bhctd,bhcnd->bhctn" if form == "query" else "bhctn,bhcnd->bhctd"
+        return contract(equation, _chunks(x, chunk), states)
+
+    equation = "bhcst,bhcsk->bhctk" if form == "value" else "bhcts,bhcsk->bhctk"
+    rest = contract(equation, _chunks(scores, chunk), _chunks(each_head(y, x.shape[1]), chunk))
+    if more is not None:
+        rest += read(*more[:2])
+    exponents = token_exponents("b" if form == "value" else "a", time, chunk)
+    carried = _tokens(read(x, states), time)
+    out = power(decay, exponents, chunk) * carried + _tokens(rest, time)
+    terms = None if probe is None else _terms(power_slope(decay, exponents, chunk) * probe * carried)
+    return fold_heads(out, heads).astype(x.dtype), terms
+
+
+@primitive
+def decay_gradient(terms: tuple[Any, ...]) -> jax.Array:
+    """The decay gradient [H]: the sum of all its terms."""
+    return jnp.concatenate(terms, axis=1).sum(1)
+
+
+def _outer(query: jax.Array, value: jax.Array, decay: jax.Array) -> jax.Array:
+    """g outer(q, v) for each token, as [B,H,T,N,D]."""
+    return decay[:, None, None, None] * (
+        query.astype(decay.dtype)[..., None] * value.astype(decay.dtype)[:, :, :, None, :]
+    )
+
+
+@primitive
+def step(query: jax.Array, value: jax.Array, rho: jax.Array, decay: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """One token: its context, and the state after it."""
+    context = contract("bhtn,bhnd->bhtd", query.astype(rho.dtype), rho)
+    return context.astype(query.dtype), decay[:, None, None] * rho + _outer(query, value, decay).squeeze(2)
+
+
+@primitive
+def history(query: jax.Array, value: jax.Array, rho: jax.Array, decay: jax.Array) -> jax.Array:
+    """The state before each token, [B,H,T,N,D]."""
+    factors = jnp.broadcast_to(decay[:, None], query.shape[1:3])
+    return scan(factors, _outer(query, value, decay), rho, reverse=False)[0]

@@ -1,0 +1,1 @@
+"""The layer of the BDH model, which training, prefill and decode all run."""

@@ -1,0 +1,137 @@
+"""One layer, forward and backward.
+
+    a      = relu_lowrank(x, encoder)
+    c, rho = recurrent_attention(rope(a), x, rho, decay)
+    y      = relu_lowrank(LayerNorm(c), encoder_v)
+    x      = LayerNorm(x + LayerNorm(merge_heads(dropout(a * y), decoder)))
+
+x and its gradient are in the accumulation dtype, and `rounded` is x in the compute dtype. Of the [B,H,T,N]
+tensors only a * y goes from one pass to the other: one cheap kernel gives `a` and the query again.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from dragon_iree._core.operands import Dropout, Relu, Rope, Rows, Weights
+from dragon_iree.ops._primitive import primitive
+from dragon_iree.ops.attention import recurrent_attention as attention
+from dragon_iree.ops.attention.residuals import Residuals
+from dragon_iree.ops.norm.primitives import add, layer_norm, layer_norm_backward
+from dragon_iree.ops.projection import relu_lowrank as projection
+from dragon_iree.ops.projection.primitives import (
+    gate_backward,
+    input_gradient,
+    project,
+    project_rope,
+    weight_gradient,
+)
+
+MATRICES = "encoder", "encoder_v", "decoder"
+
+
+class Saved(NamedTuple):
+    """What the backward pass takes from the forward one."""
+
+    context: jax.Array
+    ay: jax.Array
+    merged: jax.Array
+    chunks: Residuals = ()
+
+
+class Output(NamedTuple):
+    x: jax.Array
+    rho: jax.Array | None
+    # For the next layer in inference, and for the backward pass in training.
+    rounded: jax.Array | None = None
+    saved: Any = None
+
+
+def weights_of(arrays: Mapping[str, Any], sums: Any) -> Weights:
+    """`arrays` has the three matrices, and a config's `constants`."""
+    encoder, encoder_v, decoder = (arrays[name] for name in MATRICES)
+    (heads, _, latent), mask = encoder.shape, jnp.asarray(arrays["mask"], sums)
+    bias = None if isinstance(encoder, Rows) else jnp.zeros((heads, latent), sums)
+    relu, relu_v = (Relu(bias, jnp.asarray(arrays["threshold"][name], sums), mask) for name in MATRICES[:2])
+    return Weights(encoder, relu, jnp.asarray(arrays["decay"], sums), encoder_v, relu_v, decoder)
+
+
+def _after_attention(
+    c: jax.Array, a: jax.Array, x: jax.Array, weights: Weights, dropout: Dropout | None
+) -> tuple[jax.Array, ...]:
+    ay = project(layer_norm(c).astype(a.dtype), weights.encoder_v, weights.relu_v, a, dropout)
+    merged = input_gradient(ay, weights.decoder, weights.relu_v.mask, 1)
+    return layer_norm(merged, x), ay, merged
+
+
+@primitive
+def layer_output(c: jax.Array, a: jax.Array, x: jax.Array, weights: Weights) -> tuple[jax.Array, jax.Array]:
+    """The next x, and that rounded. Nothing is saved, so a kernel need not write a * y."""
+    x, _, _ = _after_attention(c, a, x, weights, None)
+    return x, x.astype(a.dtype)
+
+
+def forward(
+    x: jax.Array,
+    rounded: jax.Array,
+    weights: Weights,
+    rope: Rope | None,
+    rho: jax.Array | None,
+    *,
+    scale: jax.Array | None = None,
+    dropout: Dropout | None = None,
+    saves_chunks: bool = False,
+) -> Output:
+    """With `dropout`, even at a rate of 0, this is training. `saves_chunks` takes no rho.
+
+    With `scale` [B,H,1,1] the state is scale * rho, before and after.
+    """
+    a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
+    # The attention is linear in its state and its value together.
+    value, chunks = rounded if scale is None else (x / scale).astype(rounded.dtype), Residuals()
+    if saves_chunks:
+        context, chunks = attention.forward_saving(query, value, weights.decay)
+    else:
+        context, rho = attention.forward(query, value, rho, weights.decay, rho is not None)
+    context = context if scale is None else context * scale
+    if dropout is None:
+        x, rounded = layer_output(context, a, x, weights)
+        return Output(x, rho, rounded=rounded)
+    x, ay, merged = _after_attention(context, a, x, weights, dropout)
+    return Output(x, rho, saved=Saved(context, ay, merged, chunks))
+
+
+def backward(
+    x: jax.Array,
+    rounded: jax.Array,
+    weights: Weights,
+    rope: Rope | None,
+    rho: jax.Array | None,
+    saved: Saved,
+    rate: jax.Array,
+    grad: jax.Array,
+    needs: Collection[str] = (),
+) -> dict[str, Any]:
+    """The gradients of x, the matrices, and "rho" if `needs` has it. None comes from the final state."""
+    (context, ay, merged, chunks), mask = saved, weights.relu.mask
+    dsum = layer_norm_backward(add(x, layer_norm(merged), dtype=x.dtype), grad)
+    dmerged = layer_norm_backward(merged, dsum)
+    a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
+    dz, da = gate_backward(dmerged, weights.decoder, a, ay, rate)
+    second = projection.gradients(layer_norm(context), weights.encoder_v, dz, mask, ("x", "weight"))
+    dcontext = layer_norm_backward(context, second["x"])
+    through = attention.backward(query, rounded, dcontext, rho, weights.decay, None, needs, chunks)
+    inputs = rounded, weights.encoder, weights.relu
+    if rope:
+        first = projection.backward_rope(*inputs, rope, a, da, through["query"], ("x", "weight"))
+    else:
+        first = projection.backward(*inputs, add(da, through["query"], dtype=da.dtype), ("x", "weight"))
+    return {
+        "x": add(dsum, through["value"], first["x"], dtype=x.dtype),
+        "encoder": first["weight"],
+        "encoder_v": second["weight"],
+        "rho": through.get("rho"),
+        "decoder": weight_gradient(dmerged, ay, mask),
+    }

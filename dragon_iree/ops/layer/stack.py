@@ -1,0 +1,73 @@
+"""All the layers, for inference. They share one set of weights, and each has a rho of its own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from dragon_iree._core.operands import Rope, Weights
+from dragon_iree.ops._primitive import primitive
+from dragon_iree.ops.layer import arguments, passes
+from dragon_iree.ops.norm.primitives import layer_norm
+
+# A running scale stays between this and its inverse, which leaves rho most of f32's range.
+LEAST_SCALE = 2.0**-40
+
+
+def prefill(
+    x: Any, rhos: list[Any], weights: Weights, rope: Rope | None, scale: Any, dtype: Any
+) -> tuple[Any, Any]:
+    each = None if scale is None else scale[:, :, None, None]
+    x, finals = layer_norm(x), []
+    rounded = x.astype(dtype)
+    for rho in rhos:
+        x, rho, rounded, _ = passes.forward(x, rounded, weights, rope, rho, scale=each)
+        finals.append(rho)
+    return x, finals
+
+
+@primitive
+def decode(
+    x: Any, rhos: list[Any], weights: Weights, rope: Rope | None, scale: Any, moved: Any, dtype: Any
+) -> tuple[Any, Any]:
+    """One token, after which a state is moved * rho. `moved` is 1, or scale * decay.
+
+    With the second, rho changes only in the rows where the query is not 0. A kernel may skip the others, and
+    the weights of each latent whose `a` or `a * y` is 0.
+    """
+    x, finals = prefill(x, rhos, weights, rope, scale, dtype)
+    return x, finals if scale is None else [rho * (scale / moved)[:, :, None, None] for rho in finals]
+
+
+def bdh_layers(
+    x: Any,
+    rhos: Sequence[Any],
+    weights: Mapping[str, Any],
+    position: Any,
+    scale: Any = None,
+    *,
+    dtype: Any = None,
+) -> tuple[jax.Array, list[jax.Array], jax.Array | None]:
+    """Embedded tokens through a layer for each rho. Its kernels have no gradient.
+
+    Args:
+        x: [B,1,T,D], before its first LayerNorm.
+        rhos: each [B,H,N,D].
+        weights: as `models.pack` gives them.
+        position: integers [B], the count of tokens before these.
+        scale: [B,H], a factor of every rho, which starts at ones. One token's decay goes there, and not into
+            all of rho. None is ones that stay so.
+        dtype: that of the matmuls over many tokens. By default that of `x`.
+
+    Returns:
+        (x, rhos, scale). All are f32.
+    """
+    x, rhos, layer, rope, scale, dtype = arguments.checked(x, rhos, weights, position, scale, dtype)
+    if x.shape[2] != 1:
+        return *prefill(x, rhos, layer, rope, scale, dtype), scale
+    moved = None
+    if scale is not None:
+        size = jnp.abs(carried := scale * layer.decay)
+        moved = jnp.where((size >= LEAST_SCALE) & (size <= 1 / LEAST_SCALE), carried, 1)
+    return *decode(x, rhos, layer, rope, scale, moved, dtype), moved

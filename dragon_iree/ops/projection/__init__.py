@@ -1,0 +1,1 @@
+"""The projection into the latents, with its options, and the way back from them."""

@@ -1,0 +1,1 @@
+"""IREE's devices: choosing and opening one, its memory, and waiting for it."""

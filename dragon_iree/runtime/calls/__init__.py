@@ -1,0 +1,1 @@
+"""From checked arguments to `Executable.submit`, which every call goes through."""
