@@ -1,119 +1,111 @@
 """The tiles that the tuner tries, and the calls that it times them by."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dragon_iree.conformance import _timing as work
-from dragon_iree.conformance._timing import Workload
-from dragon_iree.kernels.triton.tiling import Tile
+from dragon_iree.kernels.triton import attention, projection
+from dragon_iree.kernels.triton.tiling import Tile, Tiling
 
-
-class Group(NamedTuple):
-    """Kernels that are tuned together. The sum of the calls' times decides; the first call is checked."""
-
-    entries: tuple[str, ...]
-    calls: tuple[tuple[Workload, str], ...]
+# H, D, N, B and T. Each kernel gets a tile for every D here, which serves up to that D.
+SHAPES = {
+    128: [(4, 128, 2048, 32, 512)],
+    256: [(4, 256, 8192, 32, 512), (4, 204, 3264, 32, 256)],
+    384: [(6, 384, 4096, 16, 512)],
+    512: [(8, 512, 4096, 16, 512)],
+    1024: [(4, 1024, 4096, 8, 512)],
+}
+CHUNKED: dict[str, Any] = {"first": False, "chunk": 512}
+# Each takes a launcher, and the arrays of `tune.Arrays`.
+CALLS: dict[str, Callable[[Any, Any], Any]] = {
+    "project": lambda on, e: projection.project(on, e.x, e.weight, e.relu),
+    "project_gated": lambda on, e: projection.project(on, e.c, e.weight, e.relu, e.a),
+    "project_dropout": lambda on, e: projection.project(on, e.c, e.weight, e.relu, e.a, e.dropout),
+    "project_rope": lambda on, e: projection.project_rope(on, e.x, e.weight, e.relu, e.rope),
+    "relu_backward": lambda on, e: projection.relu_backward(on, e.x, e.weight, e.relu, e.grad, summed=True),
+    "gated_relu_backward": lambda on, e: projection.relu_backward(
+        on, e.c, e.weight, e.relu, e.grad, e.a, summed=False
+    ),
+    "gate_backward": lambda on, e: projection.gate_backward(on, e.x, e.weight, e.a, e.ay, e.dropout.rate),
+    "input_gradient": lambda on, e: projection.input_gradient(on, e.grad, e.weight, e.relu.mask, 1),
+    "weight_gradient": lambda on, e: projection.weight_gradient(on, e.c, e.grad, e.relu.mask),
+    "chunk_scores": lambda on, e: attention.chunk_states_scores(
+        on, e.grad, e.c, e.decay, e.rho, final=True, for_decay=False, chunk=512
+    ),
+    "chunk_states_backward": lambda on, e: attention.chunk_states(
+        on, e.grad, e.c, e.decay, e.rho, reverse=True, final=True, chunk=512
+    ),
+    **{
+        name: lambda on, e, form=form: attention.chunk_output(
+            on, e.grad, e.states, e.scores, e.c, e.decay, form=form, heads=1, first=True, chunk=512
+        )
+        for name, form in (("chunk_output", "context"), ("value_gradient", "value"))
+    },
+    "query_gradient": lambda on, e: attention.chunk_output(on, *e.to_query, **e.query_form | CHUNKED),
+    "latent_gradient": lambda on, e: attention.latent_gradient(
+        on, e.a, e.ay, e.relu.mask, e.rope, *e.to_query, **e.query_form | CHUNKED
+    ),
+}
 
 
 class Candidate(NamedTuple):
-    """Every kernel that `tiles` leaves out keeps its current tile."""
-
     architecture: str
     dtype: str
-    group: str
-    tiles: dict[str, Tile]
+    kernel: str
+    embd: int
+    tile: Tile
 
 
-_FORWARD = Group(("=recurrent_attention",), ((work.RECURRENT, "train"), (work.RECURRENT, "long")))
-_BACKWARD = Group(
-    ("=recurrent_attention_backward",), ((replace(work.RECURRENT_ALL, forward=False), "train"),)
-)
-_TRAINING = Group(
-    (*_BACKWARD.entries, "=recurrent_attention_backward_query_value"),
-    (*_BACKWARD.calls, (replace(work.RECURRENT_TRAINING, forward=False), "train")),
-)
-_LOWRANK = Group(
-    ("=relu_lowrank_backward_x_weight",), ((replace(work.LOWRANK_TRAINING, forward=False), "train"),)
-)
-GROUPS = {
-    "project": Group(("=relu_lowrank",), ((work.LOWRANK, "train"),)),
-    "relu_backward": _LOWRANK,
-    "input_gradient": _LOWRANK,
-    "weight_gradient": _LOWRANK,
-    "chunk_states_scores": _FORWARD,
-    "chunk_output": _FORWARD,
-    "chunk_scores_backward": _TRAINING,
-    "chunk_states_backward": _BACKWARD,
-    "value_gradient": _BACKWARD,
-    "query_gradient": _TRAINING,
-    "step": Group(("=recurrent_attention_step",), ((work.STEP, "step"),)),
-}
+def _hopper(kernel: str, embd: int) -> list[Tile]:
+    """A 4-warp tile that fits 113 KB runs two to a multiprocessor, so one's loads hide behind the other."""
+    pair, wide = Tile(128, 128, 64, 4, 3, tma=True, programs=264), Tile(128, 256, 64, 8, 4)
+    if kernel in ("input_gradient", "weight_gradient"):
+        tall = Tile(256, 128, 64, 8, 4, tma=True)
+        return (
+            [wide, replace(wide, tma=True), tall]
+            if embd > 128
+            else [tall, Tile(64, 128, 128, 4, 4, tma=True)]
+        )
+    if kernel == "latent_gradient":
+        return [pair, replace(pair, parts=2), replace(pair, parts=4)] * (embd == 256)
+    if kernel.startswith("chunk") or kernel.endswith("gradient"):
+        return []
+    streamed = [replace(pair, streamed=True, parts=parts) for parts in (1, 2, 4)] * (
+        kernel in projection.STREAMED
+    )
+    if embd <= 256:
+        held = [Tile(m, 128, 256, 4, stages, True, 256) for m, stages in ((64, 3), (32, 3), (32, 4))]
+        return held + streamed[1:2] * (embd == 256)
+    held = [Tile(32, 128, 512, 8, 3, True, 256) if embd <= 512 else Tile(64, 128, 64, 8, 4, True, 256)]
+    return held * (kernel != "project_rope") + streamed
 
-T = Tile
-# Hopper. A 4-warp tile that fits 113 KB runs two to a multiprocessor, so one's loads hide behind the other.
-LONG_SUMS = [T(128, 256, 64, 8, 4), T(128, 256, 64, 8, 3, tma=True), T(128, 256, 64, 8, 4, tma=True)]
-RESIDENT = [
-    T(64, 128, 256, 4, 3, tma=True, programs=256),
-    T(64, 128, 256, 8, 3, tma=True, programs=256, registers=128),
-    T(32, 128, 256, 4, 4, tma=True, programs=256),
-]
-SCANS = [T(128, 128, 64), T(128, 128, 64, tma=True)]
-SPLIT = [
-    T(64, 128, 32, tma=True, precision="bf16x6"),
-    T(64, 128, 64, stages=2, tma=True, precision="bf16x6"),
-    T(64, 64, 64, stages=2, tma=True),
-]
-PLANES = [
-    T(m, n, k, stages=stages, tma=True, precision="planes")
-    for m, n in ((64, 128), (128, 64))
-    for k, stages in ((64, 2), (32, 3))
-]
-# Ampere and later, within 99 KB.
-AMPERE = [T(128, 128, 32, 8), T(128, 128, 32, 4, 4), T(128, 128, 64)]
-MATMULS = ("input_gradient", "weight_gradient", "chunk_output", "value_gradient")
 
-TRIED: dict[tuple[str, str], dict[str, Sequence[Tile | tuple[Tile, Tile]]]] = {
-    ("sm90", "bf16"): {
-        **dict.fromkeys(("project", "relu_backward"), RESIDENT),
-        **dict.fromkeys(MATMULS, LONG_SUMS),
-        "chunk_states_scores": [
-            (scan, replace(SCANS[1], interleaved=interleaved))
-            for scan in SCANS
-            for interleaved in (None, 45, 85)
-        ],
-        "chunk_scores_backward": [T(64, 64, 64), T(128, 128, 64, 8)],
-        "chunk_states_backward": SCANS,
-        "query_gradient": [
-            replace(LONG_SUMS[1], programs=132),
-            T(128, 128, 32, 4, 4, tma=True, programs=264),
-        ],
-    },
-    ("sm90", "f32"): {
-        **dict.fromkeys(("project", "relu_backward"), tuple(replace(each, programs=256) for each in PLANES)),
-        **dict.fromkeys(("input_gradient", "weight_gradient"), PLANES),
-        **dict.fromkeys(("chunk_output", "value_gradient", "chunk_states_backward"), SPLIT),
-        "query_gradient": [replace(each, programs=264) for each in SPLIT],
-        "chunk_states_scores": [(scan, SPLIT[2]) for scan in SPLIT],
-        "step": [T(16, 256, 64, 4, 1), T(32, 256, 128, 8, 1)],
-    },
-    ("sm80", "bf16"): {
-        **dict.fromkeys((*MATMULS, "chunk_states_backward", "query_gradient"), AMPERE),
-        **dict.fromkeys(("project", "relu_backward"), tuple(replace(each, programs=256) for each in AMPERE)),
-        "chunk_states_scores": [
-            (each, replace(each, interleaved=interleaved)) for each in AMPERE for interleaved in (None, 85)
-        ],
-    },
-}
+def _ampere(kernel: str, embd: int) -> list[Tile]:
+    """All within 99 KB. Only one D is tuned, as every tile here steps through it."""
+    if embd != 512:
+        return []
+    usual = Tile(128, 128, 32, 4, 4)
+    if kernel in projection.STREAMED or kernel == "latent_gradient":
+        return [
+            replace(each, parts=parts, streamed=kernel != "latent_gradient")
+            for each in (usual, Tile(64, 128, 64, 4, 3, registers=168))
+            for parts in (1, 2, 4)
+        ]
+    if kernel.startswith("project") or kernel.endswith("relu_backward"):
+        return [
+            Tile(m, n, 64, warps, 3, programs=528)
+            for m, n, warps in ((64, 128, 4), (64, 128, 8), (64, 64, 4))
+        ]
+    if kernel == "chunk_scores":
+        return [replace(usual, interleaved=85), Tile(128, 128, 64, 4, 3), Tile(128, 128, 64, 8, 3)]
+    return [usual, Tile(128, 128, 64, 4, 3), Tile(128, 128, 64, 8, 3), Tile(256, 128, 64, 8, 3)]
 
 
 def candidates() -> Iterator[Candidate]:
-    for (architecture, dtype), groups in TRIED.items():
-        for group, choices in groups.items():
-            for choice in choices:
-                tiles = (
-                    {group: choice}
-                    if isinstance(choice, Tile)
-                    else {"chunk_states": choice[0], "chunk_scores": choice[1]}
-                )
-                yield Candidate(architecture, dtype, group, tiles)
+    for architecture, tiles in (("sm90", _hopper), ("sm80", _ampere)):
+        for kernel in CALLS:
+            for embd in SHAPES:
+                if tried := tiles(kernel, embd):
+                    shipped = Tiling.load(architecture, "bf16", embd).tiles[kernel]
+                    for tile in dict.fromkeys([shipped, *tried]):
+                        yield Candidate(architecture, "bf16", kernel, embd, tile)

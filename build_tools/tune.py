@@ -1,161 +1,209 @@
-"""Chooses the CUDA kernels' tiles by timing whole calls. Its halves can run on different machines.
+"""Chooses the Triton kernels' tiles by timing each kernel. The steps can run on different machines.
 
-python -m build_tools.tune build FOLDER    needs the compiler: a bundle for each candidate
-python -m build_tools.tune run FOLDER      needs the GPU and PyTorch: checks and times each bundle
+python -m build_tools.tune build FOLDER    needs Triton: compiles each candidate, and drops those that spill
+python -m build_tools.tune run FOLDER      needs the GPU and PyTorch: checks and times each
 python -m build_tools.tune write FOLDER    puts the fastest right ones in kernels/triton/tiles/
 """
 
 import argparse
+import functools
+import hashlib
+import itertools
 import json
 import multiprocessing
 import re
-import subprocess
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict, replace
+import zlib
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from build_tools.benchmark.suites.ops.rows import Row
-from build_tools.candidates import GROUPS, Candidate, candidates
-from dragon_iree import DragonError, runtime
-from dragon_iree.conformance._timing import median_ms, place
+import numpy as np
+
+from build_tools.candidates import CALLS, SHAPES, Candidate, candidates
+from dragon_iree import DragonError, reference
+from dragon_iree._core.dtypes import ELEMENTS, F32
+from dragon_iree._core.operands import Dropout, Relu, Rope
+from dragon_iree.kernels.arrays import tiles_over
 from dragon_iree.kernels.triton import tiling
+from dragon_iree.kernels.triton.launch import Launch, Launcher
 from dragon_iree.kernels.triton.tiling import Tile, Tiling
 
-PLAN, TIMES = "candidates.json", "times.jsonl"
-SPAWN = multiprocessing.get_context("spawn")
+PLAN, TIMES = "plan.json", "times.json"
+# Inputs that have one value throughout, and those that come from a ReLU.
+FILLED, SPARSE = {"mask": 1, "decay": 1, "bias": 0, "threshold": 0, "rest": 0, "rate": 0.1}, ("a", "ay")
+REPEATS = 12
 
 
-def _build_one(folder: Path, name: str, candidate: Candidate) -> bool:
-    from dragon_iree.compiler import _artifacts, _targets
-    from dragon_iree.compiler.entries import built_in
-    from dragon_iree.compiler.lowering import kernel_sets
+@dataclass(frozen=True)
+class Array:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
 
-    architecture, dtype, group, tiles = candidate
-    shipped, (row, *_) = Tiling.load(architecture, dtype), _rows(group, dtype)
-    sizes = row.shape.heads, row.shape.embd, row.shape.latent, dtype
-    kernels = kernel_sets.tensor_core(architecture, replace(shipped, tiles=shipped.tiles | tiles))
-    spec, programs = _targets.TARGETS[f"cuda-{architecture}"], built_in.select(*sizes, GROUPS[group].entries)
+
+class Arrays:
+    """What the calls take, at one shape."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: str) -> None:
+        (heads, embd, latent, batch, time), own, i32 = shape, ELEMENTS[dtype], ELEMENTS["i32"]
+        self.x, self.c = Array("x", (batch, 1, time, embd), own), Array("c", (batch, heads, time, embd), own)
+        self.a, self.ay, self.grad = (
+            Array(name, (batch, heads, time, latent), own) for name in ("a", "ay", "grad")
+        )
+        self.weight, self.decay = Array("weight", (heads, embd, latent), own), Array("decay", (heads,), F32)
+        self.rho = Array("rho", (batch, heads, latent, embd), F32)
+        self.states = Array("states", (batch, heads, tiles_over(time, 512), latent, embd), own)
+        self.scores = Array("scores", (batch, heads, time, 512), own)
+        self.relu = Relu(*map(Array, Relu._fields, ((heads, latent), (), (latent,)), [F32] * 3))
+        self.rope = Rope(*map(Array, Rope._fields, ((batch,), (latent,), (latent,)), (i32, i32, F32)))
+        self.dropout = Dropout(Array("seed", (2,), i32), Array("rate", (), F32))
+        self.to_query = self.c, self.states, self.scores, self.grad, self.decay
+        self.query_form = {"form": "query", "heads": heads, "more": (self.c, self.states, False)}
+
+
+def _build_one(folder: Path, candidate: Candidate, shape: tuple[int, ...]) -> dict[str, Any] | None:
+    from dragon_iree.kernels.triton import ptx
+
+    architecture, dtype, name, _, tile = candidate
+    launches: list[dict[str, Any]] = []
+
+    def emit(launch: Launch) -> dict[str, Any]:
+        kernel, prefix = ptx.compile_kernel(launch, architecture), f"{len(launches)}."
+        # A new tile may not spill. tests/test_cuda_builds.py lists the shipped ones that do.
+        if tile != shipped.tiles[name] and (spilled := ptx.spilled_bytes(kernel.ptx.encode(), architecture)):
+            raise DragonError(f"it spills {spilled} bytes")
+        (folder / (file := hashlib.sha256(kernel.ptx.encode()).hexdigest()[:12])).write_text(kernel.ptx)
+        results = {key: Array(prefix + key, *each) for key, each in launch.results.items()}
+        # The only input that a launch makes by itself is a mask.
+        buffers = [
+            each if hasattr(each, "name") else Array("mask", each.shape, F32)
+            for each in launch.inputs.values()
+        ]
+        buffers += results.values()
+        if kernel.descriptor_bytes:
+            buffers.append(Array(prefix, (launch.programs * kernel.descriptor_bytes // 4,), F32))
+        launches.append({
+            "load": [file, kernel.name, kernel.shared_bytes],
+            "sizes": [launch.programs, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes],
+            "buffers": [[each.name, each.shape, np.dtype(each.dtype).name] for each in buffers],
+            "constants": [*launch.scalars.values(), *[0] * kernel.spare],
+        })  # fmt: skip
+        return results
+
+    shipped = Tiling.load(architecture, dtype, shape[1])
     try:
-        _artifacts.write_module(folder / name, sizes, programs, spec, kernels)
+        found = CALLS[name](
+            Launcher(replace(shipped, tiles=shipped.tiles | {name: tile}), emit), Arrays(shape, dtype)
+        )
     except DragonError as error:
-        print(f"{name}: left out: {error}", flush=True)
-        return False
-    print(name, flush=True)
-    return True
-
-
-def _rows(group: str, dtype: str) -> list[Row]:
-    return [Row(workload, shape, dtype) for workload, shape in GROUPS[group].calls]
+        print(architecture, name, shape, tiling.brief(tile), "is left out:", error, flush=True)
+        return None
+    results = [each.name for each in ([found] if isinstance(found, Array) else found) if each]
+    return {
+        "group": candidate[:4],
+        "tile": asdict(tile),
+        "shape": shape,
+        "launches": launches,
+        "results": results,
+    }
 
 
 def build(folder: Path, only: str) -> None:
-    named = {"-".join([*each[:3], str(index)]): each for index, each in enumerate(candidates())}
-    named = {name: candidate for name, candidate in named.items() if re.search(only, name)}
-    with ProcessPoolExecutor(mp_context=SPAWN) as pool:
-        built = list(pool.map(_build_one, [folder] * len(named), named, named.values()))
-    plan = {
-        name: [*candidate[:3], {kernel: asdict(tile) for kernel, tile in candidate.tiles.items()}]
-        for (name, candidate), fits in zip(named.items(), built, strict=True)
-        if fits
-    }
-    (folder / PLAN).write_text(json.dumps(plan))
-    (folder / TIMES).write_text("")
-
-
-def _records(folder: Path) -> dict[str, dict[str, Any]]:
-    """The latest record of each candidate. One without times is a candidate that crashed."""
-    return {record["name"]: record for record in map(json.loads, (folder / TIMES).read_text().splitlines())}
-
-
-def _load(path: Path) -> None:
-    runtime.load(path)
-
-
-def measure(folder: Path) -> None:
-    from build_tools.benchmark.suites.ops import problem
-
-    def note(**record: Any) -> None:
-        with (folder / TIMES).open("a") as file:
-            print(json.dumps(record), file=file)
-
-    prepared: dict[Row, Any] = {}
-    done = _records(folder)
-    for name, (_, dtype, group, _) in json.loads((folder / PLAN).read_text()).items():
-        if name in done:
-            continue
-        note(name=name)
-        module, times, worst, rows = runtime.load(folder / name), [], 0.0, _rows(group, dtype)
-        prepared = {row: each for row, each in prepared.items() if row in rows}
-        for index, row in enumerate(rows):
-            fresh = row not in prepared
-            if fresh or row.workload.inplace:
-                given = problem.inputs(row)
-                placed = place(module, {key: problem.to_numpy(array) for key, array in given.items()})
-                prepared[row] = placed, problem.oracle(row, given)
-            placed, expected = prepared[row]
-            call = row.workload.bind(module, placed)
-            if index == 0:
-                worst = problem.error_share(row, call(), expected)
-            times.append(round(median_ms(call, 0.15), 4))
-        note(name=name, gpu=module.selection.device_name, milliseconds=times, error_share=round(worst, 3))
+    folder.mkdir(parents=True, exist_ok=True)
+    chosen = [each for each in candidates() if re.search(only, "-".join(map(str, each[:4])))]
+    jobs = [(each, shape) for each in chosen for shape in SHAPES[each.embd]]
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        built = pool.map(functools.partial(_build_one, folder), *zip(*jobs, strict=True))
+        (folder / PLAN).write_text(json.dumps(list(filter(None, built))))
 
 
 def run(folder: Path) -> None:
-    plan = json.loads((folder / PLAN).read_text())
-    # The driver compiles PTX when a module loads, and caches the result. Let all cores do that first.
-    with ProcessPoolExecutor(mp_context=SPAWN) as pool:
-        for name in plan:
-            pool.submit(_load, folder / name)
-    # A kernel that faults takes its process with it, so the rest go on in a new one.
-    while (before := len(_records(folder))) < len(plan):
-        subprocess.run([sys.executable, "-m", "build_tools.tune", "measure", folder], check=False)
-        if len(_records(folder)) == before:
-            sys.exit("no candidate could be started")
+    """Each candidate is checked against the first of its kernel and shape. Conformance comes after."""
+    import torch
 
+    from dragon_iree._platform.cuda_launches import Driver
 
-def _brief(tile: dict[str, Any]) -> dict[str, Any]:
-    defaults = asdict(Tile(0, 0, 0))
-    return {key: value for key, value in tile.items() if value != defaults[key]}
+    def draw(name: str, shape: tuple[int, ...], dtype: str) -> Any:
+        options = {"dtype": getattr(torch, dtype), "device": "cuda"}
+        torch.manual_seed(zlib.crc32(name.encode()))
+        if name[0].isdigit() or name in FILLED:
+            return torch.full(shape, FILLED.get(name, 0), **options)
+        if dtype == "int32":
+            return torch.randint(2**20, shape, **options)
+        return torch.randn(shape, **options).div_(8).clamp_(0 if name in SPARSE else -1)
+
+    def load(file: str, name: str, shared_bytes: int) -> Any:
+        driver.enter()
+        return driver.load((folder / file).read_bytes(), name, shared_bytes)
+
+    plan, driver, device = json.loads((folder / PLAN).read_text()), Driver(0), torch.cuda.get_device_name()
+    with ThreadPoolExecutor() as pool:
+        launches = [launch for job in plan for launch in job["launches"]]
+        for launch, kernel in zip(
+            launches, pool.map(lambda each: load(*each["load"]), launches), strict=True
+        ):
+            launch["kernel"] = kernel
+    first: dict[str, Any] = {}
+    for job in plan:
+        buffers = {each[0]: each for launch in job["launches"] for each in launch["buffers"]}
+        tensors, calls = {name: draw(*each) for name, each in buffers.items()}, []
+        for launch in job.pop("launches"):
+            values = np.array(
+                [tensors[name].data_ptr() for name, *_ in launch["buffers"]] + launch["constants"]
+            )
+            calls.append((launch, values, values.ctypes.data + 8 * np.arange(len(values))))
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(REPEATS + 3)]
+        for event in events:
+            for launch, _, pointers in calls:
+                driver.launch(launch["kernel"], launch["sizes"], pointers.ctypes.data, 0)
+            event.record()
+        found = [tensors[name].flatten()[::997].float().cpu().numpy() for name in job.pop("results")]
+        expected = first.setdefault(str((job["group"][1:], job["shape"])), found)
+        verdicts = [
+            reference.judge(*pair, job["group"][1], head_axis=None)
+            for pair in zip(found, expected, strict=True)
+        ]
+        job |= {
+            "ms": events[2].elapsed_time(events[-1]) / REPEATS,
+            "right": all(each.passed for each in verdicts),
+        }
+    (folder / TIMES).write_text(json.dumps({"device": device, "jobs": plan}))
 
 
 def write(folder: Path) -> None:
-    plan = json.loads((folder / PLAN).read_text())
-    best: dict[tuple[str, str, str], Any] = {}
-    for name, record in _records(folder).items():
-        architecture, dtype, group, tiles = plan[name]
-        print(name, record.get("milliseconds"), record.get("error_share"), *map(_brief, tiles.values()))
-        if record.get("error_share", 2) <= 1:
-            key, score = (architecture, dtype, group), sum(record["milliseconds"])
-            if key not in best or score < best[key][0]:
-                best[key] = score, tiles, record["gpu"]
-    for (architecture, dtype, _), (_, tiles, gpu) in best.items():
-        path = tiling.FOLDER / f"{architecture}.json"
-        table = json.loads(path.read_text())
-        table["tuned_on"] = gpu
-        table[tiling.width_class(dtype)]["tiles"] |= {kernel: _brief(tile) for kernel, tile in tiles.items()}
-        # One line for each tile.
-        text = re.sub(
-            r"\{\s+([^{}]*?)\s+\}",
-            lambda found: f"{{{' '.join(found[1].split())}}}",
-            json.dumps(table, indent=2),
+    """A tile's score is the product of its times over the shapes of its D."""
+    measured, times = json.loads((folder / TIMES).read_text()), defaultdict[Any, list[float]](list)
+    for job in measured["jobs"]:
+        print(
+            *job["group"],
+            job["shape"],
+            tiling.brief(Tile(**job["tile"])),
+            f"{job['ms']:.3f}",
+            "WRONG" * (not job["right"]),
         )
-        path.write_text(text + "\n")
+        times[*job["group"], Tile(**job["tile"])].append(job["ms"] if job["right"] else np.inf)
+    whole: list[Any] = [
+        key for key, each in times.items() if len(each) == len(SHAPES[key[3]]) and np.isfinite(each).all()
+    ]
+    for (architecture, dtype, name), keys in itertools.groupby(whole, lambda key: key[:3]):
+        best = {
+            embd: min(group, key=lambda key: np.prod(times[key]))[4]
+            for embd, group in itertools.groupby(keys, lambda key: key[3])
+        }
+        tiling.save(architecture, dtype, name, best, measured["device"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("half", choices=["build", "run", "measure", "write"])
+    parser.add_argument("step", choices=["build", "run", "write"])
     parser.add_argument("folder", type=Path)
     parser.add_argument(
-        "--only", default="", help="build the candidates whose name matches, such as sm90-bf16"
+        "--only", default="", help="build the candidates that match, such as sm90-bf16-project-256"
     )
-    arguments = parser.parse_args()
-    if arguments.half == "build":
-        build(arguments.folder, arguments.only)
-    else:
-        {"run": run, "measure": measure, "write": write}[arguments.half](arguments.folder)
+    given = parser.parse_args()
+    {"build": functools.partial(build, only=given.only), "run": run, "write": write}[given.step](given.folder)  # type: ignore[operator]
 
 
 if __name__ == "__main__":

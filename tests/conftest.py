@@ -17,6 +17,8 @@ from dragon_iree import bundle as bundles
 from dragon_iree import runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Trial
+from dragon_iree.runtime.calls.borrowed import Borrower
+from dragon_iree.runtime.calls.scheduled import Scheduled
 from tests import shaders
 from tests.setups import Setup
 
@@ -188,3 +190,17 @@ def bundle(bundle_for):
 def trial(trial_for):
     """A trial on that bundle."""
     return trial_for(CASES["options"], "f32")
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The name and the addresses of each call that PyTorch makes of an entry point."""
+
+    def noted(call, self, signature, addresses, *stream):
+        seen.append((signature.name, addresses))
+        call(self, signature, addresses, *stream)
+
+    seen = []
+    for runner in (Borrower, Scheduled):
+        monkeypatch.setattr(runner, "call", lambda *given, call=runner.call: noted(call, *given))
+    return seen

@@ -1,6 +1,6 @@
 """Runs the Triton kernels in Triton's interpreter, and prints what missed.
 
-usage: TRITON_INTERPRET=1 python -m tests.interpreted SCENARIO DTYPE ARCHITECTURE D N
+usage: TRITON_INTERPRET=1 python -m tests.interpreted SCENARIO DTYPE ARCHITECTURE D N [D OF THE TILES]
 """
 
 import sys
@@ -120,9 +120,11 @@ def small(tiling):
     def shrink(name, tile):
         m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
         k = 32 if tile.k > 128 or name == "step" else 16
-        n = 32 if name == "project_rope" else n
+        n = 32 if name == "project_rope" or tile.parts > 1 else n
         precision = "planes" if tile.precision == "planes" else "ieee"
-        return replace(tile, m=m, n=n, k=k, programs=min(tile.programs, 5), precision=precision)
+        return replace(
+            tile, m=m, n=n, k=k, parts=min(tile.parts, 2), programs=min(tile.programs, 5), precision=precision
+        )
 
     return Tiling(32, {name: shrink(name, tile) for name, tile in tiling.tiles.items()})
 
@@ -170,7 +172,8 @@ def with_entries(trial, names):
 
 def layer(trial):
     residuals.CHUNK = trial.chunk
-    with_entries(trial, ["=layer_backward_keeping"])
+    with_entries(trial, ["=layer_backward_keeping", "=layer_backward_scores"])
+    _layer.check(trial, "_scores", 19, 0)
     _layer.check(trial, "_keeping", trial.chunk + 3, 0.25)
 
 
@@ -244,7 +247,7 @@ def stages(trial):
             trial.close(f"{name}, {stored}", result, np.asarray(plain, np.float64), 2e-3)
 
 
-def main(scenario, dtype, architecture, embd, latent):
+def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
     triton.aggregate = aggregate
     # The interpreter patches all of triton.language again at each inner call, which takes most of its time.
     interpreter._patch_lang(tl.cdiv.fn)
@@ -252,7 +255,7 @@ def main(scenario, dtype, architecture, embd, latent):
     # It has no inline assembly either. The kernels use a shuffle that moves nothing, a sine and a cosine.
     tl.inline_asm_elementwise = assembly
     teach_bf16()
-    tiling = small(Tiling.load(architecture, dtype))
+    tiling = small(Tiling.load(architecture, dtype, int(tiles_for or embd)))
     dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
     module = JaxModule(Lowering(tiling.chunk, dispatcher))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)

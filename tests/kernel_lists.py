@@ -37,7 +37,7 @@ def traced(setup):
     options = {"target": target, "dtype": dtype, "modules_only": True, "cache": False}
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(_artifacts, "compile_module", return_value=(b"", {}, 0)),
+        mock.patch.object(_artifacts, "compile_module", return_value=(b"", {}, 0, None)),
         mock.patch.multiple(mlir_kernels, _simplified=str, render=lambda *given, **named: ""),
         mock.patch.object(ptx, "compile_kernel", lambda launch, _: ptx.Kernel(launch.name, "", 32, 0, 0, 2)),
     ):

@@ -19,11 +19,12 @@ from dragon_iree.conformance._cases import CASES
 from dragon_iree.kernels.mlir import tiling as tiled
 from dragon_iree.kernels.registry import TRITON, Dispatcher
 from dragon_iree.kernels.triton.launch import Launcher
+from dragon_iree.kernels.triton.ptx import spilled_bytes
 from dragon_iree.kernels.triton.tiling import Tile, Tiling
 from dragon_iree.ops._primitive import Lowering, lowering
 from dragon_iree.runtime.calls.executable import Slot
 from tests.setups import Setup
-from tests.test_cuda_builds import TRAIN, assemble
+from tests.test_cuda_builds import TRAIN
 
 SIZES = {"heads": 2, "embd": 8, "latent": 16}
 
@@ -59,9 +60,9 @@ def test_cuda_without_triton_takes_the_tiled_kernels_and_says_so(tmp_path, monke
     version = importlib.metadata.version
     with monkeypatch.context() as patch:
         patch.setattr(
-            importlib.metadata, "version", lambda name: "3.7.1" if name == "triton" else version(name)
+            importlib.metadata, "version", lambda name: "3.5.1" if name == "triton" else version(name)
         )
-        with pytest.raises(DragonError, match=r"need Triton 3\.9"):
+        with pytest.raises(DragonError, match=r"need Triton .*3\.9"):
             compiler.build(tmp_path, **SIZES, target="cuda", kernels="tensor-core")
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(DragonError, match=r"install 'dragon-iree\[cuda\]'"):
@@ -78,7 +79,7 @@ def test_cuda_without_triton_takes_the_tiled_kernels_and_says_so(tmp_path, monke
     assert target.kernels == "tiled"
     assert "using the slower tiled kernels, as tensor-core ones need Triton" in caplog.text
     (ptx,) = re.findall(rb"\.version \d[^\0]+", built.content(target.file))
-    assemble(ptx, "sm_89", tmp_path)
+    spilled_bytes(ptx, "sm80")
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_the_portable_stablehlo_is_plain_and_whole(bundle):
 
 
 def test_a_tile_past_the_shared_memory_limit_is_refused():
-    shipped = Tiling.load("sm80", "bf16")
+    shipped = Tiling.load("sm80", "bf16", 256)
     kernels = kernel_sets.tensor_core(
         "sm80", replace(shipped, tiles=shipped.tiles | {"input_gradient": Tile(128, 128, 128, 8, 4)})
     )
@@ -165,7 +166,7 @@ def test_backward_scratch_at_the_train_shape_is_under_a_gibibyte():
 
     (program,) = built_in.select(*TRAIN.values(), "bf16", ["=recurrent_attention_backward"])
     slots = [Slot.of(tensor, 8, 512) for tensor in program.entry.inputs]
-    tiling = Tiling.load("sm90", "bf16")
+    tiling = Tiling.load("sm90", "bf16", 256)
     with lowering(Lowering(tiling.chunk, Dispatcher(TRITON, {TRITON: Launcher(tiling, emit)}))):
         results = program.function(
             **{slot.name: jax.ShapeDtypeStruct(slot.shape, slot.dtype) for slot in slots}

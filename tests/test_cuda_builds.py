@@ -1,14 +1,18 @@
 """The CUDA modules, which are built and assembled without a GPU."""
 
+import os
 import re
-import subprocess
+import sys
 
 import pytest
-import triton
+from uv import find_uv_bin
 
-from dragon_iree import compiler, models
+from dragon_iree import bundle, compiler, models
+from dragon_iree.compiler._requirements import TRITONS
 from dragon_iree.conformance._case import GENERAL
+from dragon_iree.kernels.triton.ptx import spilled_bytes
 from tests import kernel_lists
+from tests.commands import succeed
 
 TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
 RAGGED = {"heads": 3, "embd": 37, "latent": 101}
@@ -16,6 +20,7 @@ WITHOUT_MATMUL = {
     *(
         "decayed_values",
         "split_bf16",
+        "pad",
         "step",
         "history",
         "sum_partials",
@@ -42,23 +47,12 @@ def kernels_in(built):
     return [(names[0].decode(), ptx) for names, ptx in found if names[0].decode() in named]
 
 
-def assemble(ptx, gpu, folder):
-    """The bytes that a thread spills."""
-    (folder / "kernel.ptx").write_bytes(ptx)
-    command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch={gpu}", "kernel.ptx", "-o", "kernel.cubin"]
-    done = subprocess.run(command, check=True, cwd=folder, capture_output=True, text=True)
-    return max(map(int, re.findall(r"(\d+) bytes spill stores", done.stderr)))
-
-
-def spilling(built, architecture, folder):
-    # The sm_80 code also has to assemble for the RTX GPUs.
-    gpu, found = {"sm90": "sm_90a", "sm80": "sm_89"}[architecture], set()
+def spilling(built, architecture):
     kernels = kernels_in(built)
     assert kernels
     for name, ptx in kernels:
         assert (b"mma" in ptx) == (name not in WITHOUT_MATMUL), name
-        found |= {name} if assemble(ptx, gpu, folder) else set()
-    return found
+    return {name for name, ptx in kernels if spilled_bytes(ptx, architecture)}
 
 
 def build(folder, architecture, dtype, sizes, entries):
@@ -85,13 +79,13 @@ def test_each_entry_point_runs_the_kernels_that_are_listed(group):
 )
 def test_the_ops_and_the_layer_assemble_and_only_the_listed_kernels_spill(tmp_path, architecture, dtype):
     built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER])
-    assert spilling(built, architecture, tmp_path) == SPILLS.get((architecture, dtype), set())
+    assert spilling(built, architecture) == SPILLS.get((architecture, dtype), set())
 
 
 @pytest.mark.slow
 def test_ragged_sizes_assemble_and_have_no_code_of_irees(tmp_path):
     built = build(tmp_path, "sm80", "f32", RAGGED, GENERAL)
-    spilling(built, "sm80", tmp_path)
+    spilling(built, "sm80")
     assert len(kernels_in(built)) == built.content(built.manifest.targets[0].file).count(b".entry ")
 
 
@@ -102,7 +96,24 @@ def test_the_model_assembles(tmp_path, architecture, weights):
     checkpoint = kernel_lists.write_checkpoint(tmp_path / "checkpoint", *TRAIN.values())
     options = {"target": f"cuda-{architecture}", "dtype": "bf16", "weights": weights, "modules_only": True}
     built = models.build(tmp_path / "out", checkpoint, layers=2, decay="alibi", **options)
-    assert spilling(built, architecture, tmp_path) == SPILLS.get((architecture, "model"), set())
+    assert spilling(built, architecture) == SPILLS.get((architecture, "model"), set())
     for ptx in re.findall(rb"\.version \d[^\0]+", built.content(built.manifest.targets[0].file)):
         if b".entry attend" in ptx:
-            assemble(ptx, "sm_89", tmp_path)
+            spilled_bytes(ptx, "sm80")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", TRITONS[:-1])
+def test_each_triton_that_pytorch_brings_builds_the_fast_kernels(tmp_path, version):
+    """The other tests have the newest."""
+    site = tmp_path / "site"
+    options = "--python", sys.executable, "--no-deps", "--target", site
+    succeed(find_uv_bin(), "pip", "install", *options, f"triton=={version}.*")
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    found = succeed(sys.executable, "-c", "import triton; print(triton.__version__)", env=environment)
+    assert found.startswith(version)
+    entries = "=layer_backward_keeping,=relu_lowrank_rotated_backward,=recurrent_attention_step"
+    flags = [f"--{name}={value}" for name, value in (TRAIN | {"entries": entries}).items()]
+    flags += "--target=cuda-sm90", "--dtype=bf16", "--modules-only", "--no-cache", f"--output={tmp_path}/out"
+    succeed(sys.executable, "-m", "dragon_iree", "build", *flags, env=environment)
+    assert "rope_input_gradient" in dict(kernels_in(bundle.read(tmp_path / "out")))

@@ -19,7 +19,7 @@ ALLOWED = {
     "runtime": {"bundle", "iree.runtime"},
     "conformance": {"runtime", "reference", "bundle"},
     "models": {"compiler", "runtime", "bundle", "ops", "jax"},
-    "torch": {"runtime", "bundle"},
+    "torch": {"runtime", "bundle", "compiler"},
     "cli": {"compiler", "runtime", "bundle", "conformance", "models"},
     "__main__": {"cli"},
 }

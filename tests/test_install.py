@@ -88,5 +88,5 @@ def test_the_slim_install_is_the_plain_one_without_the_compiler():
     assert plain["version"] == dragon_iree.__version__
     assert all(slim[field] == plain[field] for field in ("version", "requires-python", "scripts"))
     assert plain["optional-dependencies"]["cuda"] == [
-        f"triton~={_requirements.TRITON}.0; sys_platform == 'linux'"
+        f"triton>={_requirements.TRITONS[0]},<3.10; sys_platform == 'linux'"
     ]

@@ -1,15 +1,18 @@
 """The BDH module's fused layers beside its ops one by one, on the device that --on names."""
 
 import copy
+import functools
+import re
+from dataclasses import replace
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from dragon_iree import DragonError
+from dragon_iree import DragonError, bundle, runtime
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.runtime.calls.borrowed import Borrower
-from dragon_iree.torch import BDH, State, _layers, use
+from dragon_iree.torch import BDH, State, _bundles, _layers, use
 from tests.commands import python
 
 SMALL = {"layers": 3, "heads": 3, "embd": 8, "latent": 16}
@@ -33,13 +36,6 @@ def device(setup, bundle_for):
     return torch.device(setup.device)
 
 
-@pytest.fixture
-def calls(monkeypatch):
-    seen, call = [], Borrower.call
-    monkeypatch.setattr(Borrower, "call", lambda *given: seen.append(given[1].name) or call(*given))
-    return seen
-
-
 def passes(model, forward, tokens, *state):
     """The logits, any final rhos, and the gradients."""
     model.zero_grad()
@@ -53,16 +49,18 @@ def assert_alike(found, expected):
         assert (result - wanted).norm() <= 1e-4 * wanted.norm()
 
 
-@pytest.mark.parametrize(("suffix", "time"), [("_stateless", 70), ("_keeping", 1100), ("", 70)])
+@pytest.mark.parametrize(
+    ("suffix", "time"), [("_stateless", 70), ("_scores", 70), ("_keeping", 1100), ("", 70)]
+)
 def test_the_fused_layers_give_what_the_ops_give(device, calls, monkeypatch, suffix, time):
-    monkeypatch.setattr(_layers, "SAVES_CHUNKS", (device.type,))
+    monkeypatch.setattr(_layers, "SAVES_CHUNKS", () if suffix == "_stateless" else (device.type,))
     model = BDH(**SMALL, dropout=0, fused=False).to(device)
     tokens = torch.randint(256, (2, time), device=device)
     state = [] if suffix else [model(tokens, model.initial_state(2))[1]]
     expected, model.fused = passes(model, model, tokens, *state), True
     calls.clear()
     assert_alike(passes(model, model, tokens, *state), expected)
-    assert calls == [f"layer{suffix}"] * 3 + [f"layer_backward{suffix}"] * 3
+    assert [name for name, _ in calls] == [f"layer{suffix}"] * 3 + [f"layer_backward{suffix}"] * 3
     with torch.no_grad():
         assert_alike(model(tokens[:, :-1], *state)[:1], expected[:1])
     assert model(tokens[:, :0])[0].shape == (2, 0, 256)
@@ -96,29 +94,96 @@ def test_opcheck(device):
     for op, *arguments in (
         (_layers.layers, x, weights, rope, rhos, seeds, 0.5, 3),
         (_layers.layers, x, weights, rope, [], seeds, 0.0, 0),
-        (_layers.layers_backward, [x, x], weights, rope, [], saved, 0.5, x),
-        (_layers.layers_backward, [x, x], weights, rope, rhos, saved[:6], 0.5, x, True),
+        (_layers.layers_backward, [x, x], weights, rope, [], saved, seeds, 0.5, x),
+        (_layers.layers_backward, [x, x], weights, rope, rhos, saved[:6], seeds, 0.5, x, True),
+        (_layers.layers, x, weights, rope, rhos, seeds, 0.5, 2, True),
+        (_layers.layers_backward, [x, x], weights, rope, [], saved[:4], seeds, 0.5, x),
     ):
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("error", [DragonError, KeyboardInterrupt])
-def test_the_queued_calls_have_finished_when_a_later_one_raises(device, monkeypatch, error):
-    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (64, 300), device=device)
-    expected, queued, call = model(tokens)[0], [], Borrower.call
+@pytest.mark.parametrize("has_state", [False, True])
+def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(device, calls, monkeypatch, has_state):
+    def run(recompute):
+        def keep(tensor):
+            sizes.append(tensor.shape)
+            return tensor
 
-    def third_fails(self, *arguments):
-        if len(self._queued) == 2:
-            queued.extend(timeline._held[1] for _, timeline in self._queued)
-            raise error
-        call(self, *arguments)
+        model.recompute, sizes = recompute, []
+        torch.manual_seed(1)
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            found = passes(model, model, tokens, *state)
+        gradients = [rho.grad.clone() for each in state for rho in each.rhos]
+        for rho in (rho for each in state for rho in each.rhos):
+            rho.grad = None
+        return found + gradients, (5, 3, 70, 16) in sizes
 
-    with monkeypatch.context() as patch:
-        patch.setattr(Borrower, "call", third_fails)
-        with pytest.raises(error):
-            model(tokens)
-    assert [semaphore.query() for semaphore in queued] == [1, 1]
-    assert model(tokens)[0].equal(expected)
+    # Two rows at a time, and one left over.
+    monkeypatch.setattr(_layers, "SLAB", 2 * 3 * 70 * 16)
+    model, tokens = BDH(**SMALL, dropout=0.25).to(device), torch.randint(256, (5, 71), device=device)
+    state = [model(tokens, model.initial_state(5))[1]] if has_state else []
+    state = [
+        State(each.position + torch.arange(5, device=device), [r.requires_grad_() for r in each.rhos])
+        for each in state
+    ]
+    expected, keeps = run(False)
+    calls.clear()
+    found, still_keeps = run(True)
+    assert_alike(found, expected)
+    assert (keeps, still_keeps, len(calls)) == (True, False, 2 * 3 * 3)
+    model.fused = False
+    with pytest.raises(DragonError, match="recompute: needs the fused layers"):
+        model(tokens)
+
+
+def test_a_bundle_from_before_scores_were_saved_alone_still_serves(device, calls, bundle_for, monkeypatch):
+    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 30), device=device)
+    monkeypatch.setattr(_layers, "SAVES_CHUNKS", (device.type,))
+    expected, opened = passes(model, model, tokens), bundle.read(bundle_for(CASES["layer"], "f32"))
+    for lacking, forward in (("_scores", "layer_keeping"), ("_scores|_keeping", "layer_stateless")):
+        entries = tuple(each for each in opened.manifest.entries if not re.search(lacking, each.name))
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                bundle,
+                "read",
+                lambda _, e=entries: replace(opened, manifest=replace(opened.manifest, entries=e)),
+            )
+            use(opened.path)
+            calls.clear()
+            assert_alike(passes(model, model, tokens), expected)
+        assert {name for name, _ in calls} == {forward, "layer_backward_stateless"}
+
+
+@pytest.mark.parametrize("way", ["graph", "reduce-overhead"])
+def test_a_cuda_graph_holds_a_whole_step(device, way):
+    if device.type != "cuda":
+        pytest.skip("needs --on with a CUDA target")
+    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 70), device=device)
+    twin, compiled = copy.deepcopy(model), torch.compile(model, mode="reduce-overhead", fullgraph=True)
+    passes(twin, twin, tokens)
+    if way == "graph":
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            found = passes(model, model, tokens)
+    for _ in range(4):
+        tokens.random_(256)
+        if way == "graph":
+            graph.replay()
+        else:
+            found = passes(model, compiled, tokens)
+        assert_alike(found, passes(twin, twin, tokens))
+    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+
+
+def test_the_schedule_gives_the_modules_bits(device, monkeypatch):
+    if device.type != "cuda":
+        pytest.skip("needs --on with a CUDA target")
+    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 600), device=device)
+    scheduled = passes(model, model, tokens)
+    through_iree = functools.cache(lambda path, device: Borrower(runtime.load(path, str(device))))
+    monkeypatch.setattr(_bundles, "_loaded", through_iree)
+    _bundles._find.cache_clear()
+    assert all(map(torch.equal, scheduled, passes(model, model, tokens)))
+    _bundles._find.cache_clear()
 
 
 def test_a_program_that_never_lets_go_of_the_ops_ends_quietly(device, bundle_for):

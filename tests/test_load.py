@@ -20,7 +20,7 @@ def status(field):
 """
 MANY_CALLS = """
 import gc
-from dragon_iree.runtime._storage import Storage
+from dragon_iree.runtime.backends.storage import Storage
 m, random = runtime.load(*sys.argv[1:3]), np.random.default_rng(0)
 x, weight = np.ones((3, 1, 40, 8), np.float32), m.to_device(np.ones((3, 8, 16)))
 # The largest call comes first, as storage is kept up to its size.
@@ -175,7 +175,7 @@ def test_storage_is_freed_with_its_last_owner_and_without_a_collection(use):
     program = f"""
 import gc
 from dragon_iree import models
-from dragon_iree.runtime._storage import Storage
+from dragon_iree.runtime.backends.storage import Storage
 (ops, model), x, weight = sys.argv[1:], np.ones((1, 1, 2, 4)), np.ones((2, 4, 8))
 def held():
     return any(type(each) is Storage for each in gc.get_objects())

@@ -50,7 +50,7 @@ def test_training_gives_the_twins_results_and_gradients(options):
     @jax.jit
     def both():
         x, rho, _, saved = passes.forward(*given, dropout=dropout)
-        return {"x": x, "rho": rho}, passes.backward(*given, saved, dropout.rate, GRAD, ("rho",))
+        return {"x": x, "rho": rho}, passes.backward(*given, saved, dropout, GRAD, ("rho",))
 
     (results, gradients), spared = both(), np.asarray(kept((B, H, T, N), dropout)) / 0.75
     gradients["decoder"] = gradients["decoder"].mT.reshape(-1, D)

@@ -27,8 +27,8 @@ def test_each_row_serves_a_primitive_and_takes_its_arguments():
     for kernel in KERNELS:
         _, *own = inspect.signature(kernel.launch).parameters.values()
         plain = inspect.signature(PRIMITIVES[kernel.primitive]).parameters.values()
-        own = [each for each in own if each.kind != each.VAR_KEYWORD]
-        assert [each.kind for each in own] == [each.kind for each in plain], kernel.primitive
+        kinds = [[each.kind for each in side if each.kind != each.VAR_KEYWORD] for side in (own, plain)]
+        assert kinds[0] == kinds[1], kernel.primitive
         assert f".{kernel.language}." in kernel.launch.__module__
         assert bool(kernel.supports) == bool(kernel.otherwise)
 

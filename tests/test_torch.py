@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dragon_iree import BlockPattern, DragonError, reference
 from dragon_iree import torch as ours
+from dragon_iree.bundle._entry_points import Sizes
 from dragon_iree.conformance._cases import CASES
-from dragon_iree.runtime.calls.borrowed import Borrower
+from dragon_iree.torch import _first_use
 from tests import plain_torch
 
 B, H, T, D, N = 2, 3, 67, 8, 16
@@ -44,19 +45,6 @@ def draw(device):
         }
 
     return tensors
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """The name and the addresses of each call that reaches IREE."""
-    seen, call = [], Borrower.call
-
-    def noted(self, signature, addresses, wait):
-        seen.append((signature.name, addresses))
-        call(self, signature, addresses, wait)
-
-    monkeypatch.setattr(Borrower, "call", noted)
-    return seen
 
 
 def assert_like_the_formula(name, inputs, function=None, limit=2e-5, used=slice(None)):
@@ -234,6 +222,28 @@ def test_autocast_and_a_build_on_first_use(draw, device, bundle_for, caplog, req
             found = assert_like_the_formula("relu_lowrank", inputs, op, 1e-2)
     assert [each.dtype for each in found] == [torch.bfloat16, torch.float32, torch.float32]
     assert caplog.text.count("building relu_lowrank") == (0 if prebuilt else 2)
+
+
+@pytest.mark.slow
+def test_a_build_on_first_use_is_checked_once_and_refused_if_it_is_wrong(tmp_path, monkeypatch, setup):
+    if setup.device != "cpu":
+        pytest.skip("needs the compiler")
+
+    def command(*arguments):
+        ran.append(arguments[0])
+        if arguments[0] == "verify" and arguments[1].name == "wrong":
+            (arguments[1] / "cpu.vmfb").write_bytes(b"")
+        return real(*arguments)
+
+    ran, real = [], _first_use._command
+    monkeypatch.setattr(_first_use, "CHECKED", ("cpu",))
+    monkeypatch.setattr(_first_use, "_command", command)
+    monkeypatch.setenv("DRAGON_IREE_CACHE", str(tmp_path / "cache"))
+    with pytest.raises(DragonError, match=r"merge_heads: was built, and fails its check on cpu: .*altered"):
+        _first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / "wrong")
+    for name in ("first", "second"):
+        _first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / name)
+    assert ran == ["build", "verify", "build", "verify", "build"]
 
 
 def test_a_build_that_fails_says_why(device):

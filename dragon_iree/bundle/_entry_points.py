@@ -102,14 +102,18 @@ SPECIFICATION = {
     ), "fused", per_head=False, types={"grad": "own B 1 T D"}),
     "layer": Op(f"x {MATRICES} seed rate {ROPE} rho", (
         Variant("_stateless", f"x {SAVED}", without="rho"),
+        Variant("_scores", f"x {SAVED} scores", without="rho"),
         Variant("_keeping", f"x {SAVED} {CHUNKS}", without="rho"),
         Variant("", f"x {SAVED} rho"),
     ), "layer", per_head=False, types=RESIDUAL_STREAM),
-    "layer_backward": Op(f"x {MATRICES} {SAVED} {CHUNKS} grad rate {ROPE} rho", (
-        Variant("_stateless", f"x {MATRICES}", without=f"{CHUNKS} rho"),
-        Variant("_keeping", f"x {MATRICES}", without="rho"),
-        Variant("", f"x {MATRICES}", without=CHUNKS),
-        Variant("_rho", f"x {MATRICES} rho", without=CHUNKS),
+    "layer_backward": Op(f"x {MATRICES} {SAVED} {CHUNKS} grad seed rate {ROPE} rho", (
+        Variant("_stateless", f"x {MATRICES}", without=f"{CHUNKS} seed rho"),
+        Variant("_scores", f"x {MATRICES}", without="states seed rho"),
+        Variant("_keeping", f"x {MATRICES}", without="seed rho"),
+        Variant("", f"x {MATRICES}", without=f"{CHUNKS} seed"),
+        Variant("_rho", f"x {MATRICES} rho", without=f"{CHUNKS} seed"),
+        Variant("_recompute_stateless", f"x {MATRICES}", without=f"ay {CHUNKS} rho"),
+        Variant("_recompute", f"x {MATRICES} rho", without=f"ay {CHUNKS}"),
     ), "layer", per_head=False, types=RESIDUAL_STREAM),
 }  # fmt: skip
 
@@ -154,8 +158,8 @@ def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry
             f"entries: got {got}, needs some of {', '.join(OPS)}, fused, layer (for an even N) or all, "
             "or '=' and one entry point"
         )
-    if "=layer_backward_keeping" in wanted:
-        wanted.add("=layer_keeping")  # Nothing else writes its CHUNKS.
+    # Nothing else writes their CHUNKS.
+    wanted |= {f"=layer_{each}" for each in ("scores", "keeping") if f"=layer_backward_{each}" in wanted}
     return [each for each in every if wanted & keys(*each)]
 
 

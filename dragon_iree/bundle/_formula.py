@@ -20,6 +20,8 @@ OPERATIONS: dict[str, Callable[..., int]] = {
     "andi": operator.and_,
     "ori": operator.or_,
     "xori": operator.xor,
+    "shli": operator.lshift,
+    "shrui": operator.rshift,
     "eq": operator.eq,
     "ne": operator.ne,
     "align": lambda size, grain: -(-size // grain) * grain,
@@ -32,14 +34,21 @@ OPERATIONS: dict[str, Callable[..., int]] = {
 }
 
 
-def evaluate(formula: str, batch: int, time: int) -> int:
-    """Raises ValueError where the text is no formula."""
-    known, answer = {"B": batch, "T": time}, 0
+def operands(formula: str, batch: int, time: int) -> Callable[[str], int]:
+    """Gives the value of any operand. Raises ValueError where the text is no formula."""
+    known = {"B": batch, "T": time}
+
+    def value(operand: str) -> int:
+        return known[operand] if operand in known else int(operand)
+
     try:
         for number, step in enumerate(formula.split(";") if formula else ()):
-            name, *operands = step.split()
-            answer = OPERATIONS[name](*(known[each] if each in known else int(each) for each in operands))
-            known[f"${number}"] = answer
+            name, *rest = step.split()
+            known[f"${number}"] = OPERATIONS[name](*map(value, rest))
     except (KeyError, TypeError, ValueError, ZeroDivisionError):
         raise ValueError(f"{step.strip()!r} is no step of a formula") from None
-    return answer
+    return value
+
+
+def evaluate(formula: str, batch: int, time: int) -> int:
+    return operands(formula, batch, time)(f"${formula.count(';')}" if formula else "0")

@@ -101,6 +101,8 @@ class Target:
     # For each compiled function, the results whose storage may be the input of the same name.
     aliases: dict[str, list[str]] = field(default_factory=dict)
     fallbacks: tuple[Fallback, ...] = ()
+    # What lets a caller launch the same kernels on a CUDA stream of its own.
+    schedule: File | None = None
 
     def scratch_bytes(self, entry: str, batch: int, time: int) -> int:
         """What the module's `<entry>_scratch_size` returns."""
@@ -141,7 +143,7 @@ class Manifest:
 
     @property
     def files(self) -> list[File]:
-        optional = filter(None, (self.stablehlo, self.weights))
+        optional = filter(None, (self.stablehlo, self.weights, *(target.schedule for target in self.targets)))
         return [*(target.file for target in self.targets), *optional, *self.checks]
 
     def to_json(self) -> str:

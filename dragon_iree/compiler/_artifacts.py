@@ -48,12 +48,15 @@ def finished(
     kernels: kernel_sets.KernelSet,
     stages: Path | None,
 ) -> Files:
-    vmfb, scratch, buffers = compile_module(spliced, programs, kernels, spec, stages)
+    vmfb, scratch, buffers, schedule = compile_module(spliced, programs, kernels, spec, stages)
     needs = spec.needs | (spec.kernels[kernels.name].needs if kernels.name in spec.kernels else {})
     if "buffers" in needs:
         # IREE's own shaders, between our kernels, may bind more buffers than ours do.
         needs["buffers"] = max(buffers, needs["buffers"])
-    file = bundle.File.holding(f"{spec.name}.vmfb", vmfb)
+    files = {f"{spec.name}.vmfb": vmfb}
+    if schedule:
+        files[f"{spec.name}.schedule.json"] = msgspec.json.encode(schedule)
+    file, *others = (bundle.File.holding(*each) for each in files.items())
     target = bundle.Target(
         name=spec.name,
         device=spec.device,
@@ -65,10 +68,11 @@ def finished(
         file=file,
         scratch=scratch,
         only_compiled=spec.only_compiled,
+        schedule=others[0] if others else None,
         aliases=spliced.aliases,
         fallbacks=tuple(bundle.Fallback(*each) for each in sorted(kernels.dispatcher.fallbacks)),
     )
-    return {file.name: vmfb, spec.name + TARGET: msgspec.json.encode(target)}
+    return files | {spec.name + TARGET: msgspec.json.encode(target)}
 
 
 def plain_stablehlo(programs: list[Program]) -> Files:

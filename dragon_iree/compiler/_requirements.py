@@ -12,7 +12,8 @@ COMPILER = {
     "jinja2": "jinja2",
     "platformdirs": "platformdirs",
 }
-TRITON = "3.9"
+# Each has run the kernels on a GPU, and CI compiles them with each.
+TRITONS = "3.7.1", "3.8", "3.9"
 
 
 def is_installed(module: str) -> bool:
@@ -25,7 +26,9 @@ def is_installed(module: str) -> bool:
 def has_triton() -> bool:
     """PyTorch brings a Triton of its own, which may be too old for the kernels."""
     try:
-        return is_installed("triton") and metadata.version("triton").startswith(f"{TRITON}.")
+        return is_installed("triton") and f"{metadata.version('triton').partition('+')[0]}.".startswith(
+            tuple(f"{each}." for each in TRITONS)
+        )
     except metadata.PackageNotFoundError:
         return False
 

@@ -9,10 +9,10 @@ from typing import Any
 from dragon_iree._core.dtypes import DTYPES
 from dragon_iree._core.errors import DragonError
 from dragon_iree._platform import cpu, cuda, vulkan
-from dragon_iree.compiler._requirements import TRITON, has_triton
+from dragon_iree.compiler._requirements import TRITONS, has_triton
 from dragon_iree.compiler.lowering.templates import render
 
-NEEDS_TRITON = f"Triton {TRITON}; " + (
+NEEDS_TRITON = f"Triton {', '.join(TRITONS[:-1])} or {TRITONS[-1]}; " + (
     "install 'dragon-iree[cuda]'" if sys.platform == "linux" else "it exists only for Linux, so build there"
 )
 # By system, the devices that IREE's compiler has no back end for.

@@ -8,6 +8,14 @@ from dragon_iree.conformance._case import Case
 from dragon_iree.conformance._fused import Arrays, rope_inputs
 from dragon_iree.conformance._trial import Sizes, Trial
 
+# For each forward entry point, the backward ones that can follow it.
+BACKWARD = {
+    "_stateless": ("_stateless", "_recompute_stateless"),
+    "_scores": ("_scores",),
+    "_keeping": ("_keeping",),
+    "": ("", "_rho", "_recompute"),
+}
+
 
 def _inputs(trial: Trial, time: int, rate: float) -> Arrays:
     """`a` is exact, so that no rounding flips its ReLU."""
@@ -49,8 +57,8 @@ def check(trial: Trial, suffix: str, time: int, rate: float) -> None:
     found, label = call(f"layer{suffix}", given), f"{suffix}, T={time}"
     wanted = _expected(given, found)
     passes = [("layer", found, wanted[0])]
-    for way in ["layer_backward", *["layer_backward_rho"] * (not suffix)]:
-        passes.append((way, call(way + suffix, found | given), wanted[1]))
+    for way in filter(entries.__contains__, (f"layer_backward{each}" for each in BACKWARD[suffix])):
+        passes.append((way, call(way, found | given), wanted[1]))
     for way, results, expected in passes:
         for name in sorted(results.keys() & expected.keys()):
             axis = int(expected[name].ndim == 4)
@@ -61,7 +69,7 @@ def check(trial: Trial, suffix: str, time: int, rate: float) -> None:
 
 
 def layer(trial: Trial) -> None:
-    for suffix in ("_stateless", "_keeping", ""):
+    for suffix in BACKWARD:
         for time, rate in ((2 * trial.chunk + 3, 0.25), (20, 0)):
             check(trial, suffix, time, rate)
     check(trial, "", 1, 1)
@@ -71,7 +79,13 @@ def layer_ragged(trial: Trial) -> None:
     check(trial, "_keeping", trial.chunk + 3, 0.1)
 
 
+def layer_wide(trial: Trial) -> None:
+    """Past the D at which a GPU holds a weight in its registers."""
+    check(trial, "_scores", 131, 0.1)
+
+
 CASES = (
     Case("layer", layer, entries=("layer",), scope="runtime"),
     Case("layer_ragged", layer_ragged, Sizes(2, 37, 302), ("=layer_backward_keeping",), scope="runtime"),
+    Case("layer_wide", layer_wide, Sizes(2, 520, 328), ("=layer_backward_scores",), scope="runtime"),
 )

@@ -40,7 +40,7 @@ KERNELS = (
     Kernel("project", ON_TRITON, triton.projection.project, triton.projection.reads_weight, COPY),
     Kernel("project_rope", ON_MLIR, mlir.projection.project_rope),
     Kernel("project_rope", ON_TRITON, triton.projection.project_rope, triton.projection.fuses_rope,
-           "the projection and rope take a launch each"),
+           "it takes more than one launch"),
     Kernel("rotate", ON_BOTH, mlir.projection.rotate),
     Kernel("linear", ON_MLIR, mlir.projection.linear),
     Kernel("linear", ON_TRITON, triton.projection.linear),
@@ -91,6 +91,8 @@ KERNELS = (
     Kernel("add", ON_BOTH, mlir.layer.add),
     Kernel("layer_output", ON_TRITON, triton.layer.layer_output, triton.layer.fuses_output,
            "each of its stages takes a launch"),
+    Kernel("latent_gradient", ON_TRITON, triton.attention.latent_gradient,
+           triton.attention.fuses_latent_gradient, "the query's gradient and rope_backward are apart"),
     Kernel("decode", ON_BOTH, mlir.layer.decode, mlir.layer.holds_a_row, "the step is dense"),
 )  # fmt: skip
 

@@ -61,7 +61,11 @@ class BDH(nn.Module):
     """All layers share one set of weights. The defaults are the 25M model's; `latent` is that of one head.
 
     With `fused`, a layer's ops are one compiled call. Without, each is its own, and `drop` is called.
+    With `recompute`, the fused layers keep nothing of size N between the passes, and take the batch in slabs.
     """
+
+    # For a whole module that an earlier release pickled.
+    recompute = False
 
     def __init__(
         self,
@@ -73,12 +77,14 @@ class BDH(nn.Module):
         dropout: float = 0.1,
         *,
         fused: bool = True,
+        recompute: bool = False,
     ) -> None:
         super().__init__()
         self.layers, self.fused = (
             BDHConfig(layers, heads, embd, latent, vocabulary, dropout=dropout).layers,
             fused,
         )
+        self.recompute = recompute
         self.decoder = nn.Parameter(torch.empty(heads * latent, embd))
         self.encoder = nn.Parameter(torch.empty(heads, embd, latent))
         self.encoder_v = nn.Parameter(torch.empty(heads, embd, latent))
@@ -132,7 +138,9 @@ class BDH(nn.Module):
         rope = [each.contiguous() for each in rope_arguments(x, position, self.attn.exact(), latent)]
         shape, options = (self.layers, _layers.SEED_ROW), {"dtype": torch.int32, "device": x.device}
         seeds = torch.randint(2**31 - 1, shape, **options) if rate else torch.zeros(shape, **options)
-        y, *others = _layers.run(dtype_of("x", x), rate, saves, seeds, x.float(), *weights, *rope, *rhos)
+        y, *others = _layers.run(
+            dtype_of("x", x), rate, saves, bool(self.recompute), seeds, x.float(), *weights, *rope, *rhos
+        )
         return y.to(x.dtype), *others[: len(rhos)]
 
     def _check(self, tokens: Any, state: Any) -> None:
@@ -154,6 +162,10 @@ class BDH(nn.Module):
         self._check(tokens, state)
         position, rhos = state or (0, ())
         fuses = self.fused and tokens.numel() and type(self.drop) is nn.Dropout
+        if self.recompute and tokens.numel() and not fuses:
+            raise DragonError(
+                "recompute: needs the fused layers, and so fused=True and the model's own `drop`"
+            )
         layers = self._fused if fuses else self._op_by_op
         x, *finals = layers(_norm(self.embed(tokens))[:, None], position, tuple(rhos))
         return x[:, 0] @ self.lm_head, state and State(position + tokens.shape[1], tuple(finals))

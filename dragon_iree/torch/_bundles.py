@@ -5,23 +5,24 @@ import functools
 import itertools
 import logging
 import os
-import subprocess
-import sys
 import threading
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from dragon_iree import DragonError, bundle, runtime
-from dragon_iree._platform import cuda
+from dragon_iree._platform.cuda_launches import Driver
 from dragon_iree._platform.paths import as_path, temporary_folder
 from dragon_iree.bundle._entry_points import SPECIFICATION, Sizes, covers, entries_of
 from dragon_iree.runtime.backends.drivers import MOST_THREADS
+from dragon_iree.runtime.backends.selection import select
 from dragon_iree.runtime.calls.borrowed import Borrower
 from dragon_iree.runtime.calls.executable import _instance
+from dragon_iree.runtime.calls.scheduled import Scheduled
+from dragon_iree.torch import _first_use, _library
 
+Runner = Scheduled | Borrower
+Names = tuple[str, ...]
 _given: list[bundle.Bundle] = []
 _lock = threading.Lock()
 
@@ -31,58 +32,46 @@ def use(path: str | os.PathLike[str]) -> None:
     opened = bundle.read(as_path(path).absolute())
     if not any(entry.name.startswith(tuple(SPECIFICATION)) for entry in opened.manifest.entries):
         raise DragonError(f"{path}: holds none of the ops; build it with --heads, --embd and --latent")
+    if any(target.device == "cuda" and not target.schedule for target in opened.manifest.targets):
+        logging.getLogger("dragon_iree").warning(
+            "%s: has no schedule, so on CUDA each call waits and no CUDA graph can hold it; build it again",
+            path,
+        )
+        _library.keep_out_of_graphs()
     with _lock:
         _given[:] = opened, *(each for each in _given if each.path != opened.path)
         _loaded.cache_clear()
         _find.cache_clear()
 
 
-def _load(path: Path, device: torch.device) -> Borrower:
-    threads = min(torch.get_num_threads(), os.cpu_count() or 1, MOST_THREADS)
-    return Borrower(runtime.load(path, str(device), threads=threads))
-
-
-_loaded = functools.cache(_load)
-
-
-@functools.cache
-def _build(name: str, sizes: Sizes, device: torch.device) -> Borrower:
-    """In a process of its own, as JAX would claim most of a GPU's memory."""
-    target, kernels = "cpu", "auto"
+def _load(opened: bundle.Bundle, device: torch.device) -> Runner:
     if device.type == "cuda":
-        gpu = cuda.gpus()[device.index]
-        target, kernels = gpu.target, "auto" if gpu.runs_triton else "tiled"
-    logging.getLogger("dragon_iree").info("building %s for %s", name, target)
-    with temporary_folder() as folder:
-        options = {**sizes._asdict(), "target": target, "kernels": kernels}
-        options |= {"entries": f"={name}", "output": Path(folder, "ops")}
-        flags = "--modules-only", *(f"--{key}={value}" for key, value in options.items())
-        done = subprocess.run(
-            [sys.executable, "-m", "dragon_iree", "build", *flags],
-            env=os.environ | {"JAX_PLATFORMS": "cpu", "PYTHONPATH": os.pathsep.join(sys.path)},
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise DragonError(
-                f"{name}: no bundle given to `use` has it for {target} and {sizes}, and it cannot be built: "
-                f"{done.stderr.strip().rpartition(os.linesep)[2].removeprefix('dragon-iree: ')}"
-            )
-        borrower = _load(Path(folder, "ops"), device)
-    if device.type == "cuda" and borrower.module.selection.kernels != "tensor-core":
-        logging.getLogger("dragon_iree").warning(
-            "%s: has the slower tiled kernels; %s",
-            name,
-            "update NVIDIA's driver"
-            if kernels == "tiled"
-            else "install 'dragon-iree[cuda]', or pass a bundle to `use`",
-        )
-    return borrower
+        target, _ = select(opened.manifest, str(device))
+        if target.schedule:
+            return Scheduled(opened, target, target.schedule, Driver(device.index))
+    threads = min(torch.get_num_threads(), os.cpu_count() or 1, MOST_THREADS)
+    return Borrower(runtime.load(opened.path, str(device), threads=threads))
 
 
 @functools.cache
-def _find(op: str, sizes: Sizes, device: torch.device, *call: Any) -> tuple[Borrower, bundle.Entry]:
-    covering = [entry for entry in entries_of(op, sizes) if covers(entry, *call)]
+def _loaded(path: Path, device: torch.device) -> Runner:
+    return _load(next(each for each in _given if each.path == path), device)
+
+
+@functools.cache
+def _build(name: str, sizes: Sizes, device: torch.device) -> Runner:
+    with temporary_folder() as folder:
+        return _load(_first_use.build(name, sizes, str(device), folder / "ops"), device)
+
+
+@functools.cache
+def _find(
+    op: str, sizes: Sizes, device: torch.device, shape: tuple[int, int], given: Names, wanted: Names
+) -> tuple[Runner, bundle.Entry]:
+    # Scores that are saved alone only spare work, and an older bundle has no entry point for them.
+    spared = set() if "states" in (*given, *wanted) else {"scores"}
+    calls = (given, wanted), (set(given) - spared, set(wanted) - spared)
+    covering = [entry for call in calls for entry in entries_of(op, sizes) if covers(entry, *shape, *call)]
     if not covering:
         raise DragonError(f"{op}: has no entry point for {sizes} and these inputs; call it as the docs show")
     for entry, opened in itertools.product(covering, _given):
@@ -96,12 +85,13 @@ def _find(op: str, sizes: Sizes, device: torch.device, *call: Any) -> tuple[Borr
     return _build(covering[0].name, sizes, device), covering[0]
 
 
-def find(op: str, sizes: Sizes, like: torch.Tensor, given: Iterable[str], wanted: Iterable[str]) -> Any:
+def find(
+    op: str, sizes: Sizes, like: torch.Tensor, given: Names, wanted: Names
+) -> tuple[Runner, bundle.Entry]:
     """The module, and the entry point with the least work. `like` has the call's heads, tokens and device."""
-    # Only whether there is one token decides.
-    call = like.shape[1], 1 if like.shape[2] == 1 else 2, tuple(given), tuple(wanted)
     with _lock:
-        return _find(op, sizes, like.device, *call)
+        # Only whether there is one token decides.
+        return _find(op, sizes, like.device, (like.shape[1], 1 if like.shape[2] == 1 else 2), given, wanted)
 
 
 def _unlock() -> None:

@@ -1,9 +1,6 @@
-"""All the model's layers as one op for each pass, which queues a call for each layer.
+"""All the model's layers as one op for each pass, which makes a call for each layer."""
 
-A GPU then does not stand idle between the ops, while Python prepares the next.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -16,19 +13,46 @@ from dragon_iree.torch import _calls
 from dragon_iree.torch._autograd import transformable
 from dragon_iree.torch._library import custom_op
 
-WEIGHTS, ROPE, SAVED, CHUNKS = (
-    tuple(names.split()) for names in (spec.MATRICES, spec.ROPE, spec.SAVED, spec.CHUNKS)
-)
-# The kinds of device on which saving CHUNKS spares the backward pass work.
+WEIGHTS, ROPE = spec.MATRICES.split(), spec.ROPE.split()
+# A forward pass saves some of these, from the first. Each spares the backward pass more work.
+SAVED = "context", "merged", "ay", "scores", "states"
+# The kinds of device on which the last two do.
 SAVES_CHUNKS = ("cuda",)
+# With `recompute`, a call takes as many rows as give a [B,H,T,N] tensor about so many elements.
+SLAB = 2**27
 # A seed is the first two integers of a row. Each row is aligned, so that none is copied.
 SEED_ROW = ALIGNMENT // 4
 
 
-def _queue(op: str, x: Tensor, weights: list[Tensor], given: Iterable[str], wanted: Iterable[str]) -> Any:
-    return _calls.queue(
-        op, weights[0].shape, x, weights[0].dtype, ("x", "rate", *WEIGHTS, *ROPE, *given), wanted
-    )
+def _slabs(
+    x: Tensor, weights: list[Tensor], rope: list[Tensor], seeds: Tensor, rate: float, recompute: bool
+) -> Iterator[tuple[slice, Tensor, Callable[..., dict[str, Tensor]]]]:
+    """Some rows of the batch, their seeds, and a function that calls an entry point on them."""
+    (batch, _, time, _), (heads, _, latent) = x.shape, weights[0].shape
+    step = max(SLAB // (heads * time * latent), 1) if recompute else batch
+    common = dict(zip(WEIGHTS + ROPE, weights + rope, strict=True), rate=x.new_full((), rate))
+    for first in range(0, batch, step):
+        rows, own = slice(first, first + step), seeds.clone() if first else seeds
+        if first:
+            # The mask is then the same as for the whole batch.
+            own[:, 0] += first * heads * time
+
+        def call(op: str, wanted: Iterable[str], rows: slice = rows, **inputs: Any) -> dict[str, Tensor]:
+            inputs |= common | {"position": rope[0][rows]}
+            return _calls.run(op, weights[0].shape, inputs["x"], wanted, weights[0].dtype, **inputs)
+
+        yield rows, own[:, :2], call
+
+
+def _joined(slabs: list[list[Tensor]]) -> list[Tensor]:
+    return slabs[0] if len(slabs) == 1 else [torch.cat(each) for each in zip(*slabs, strict=True)]
+
+
+def _shapes(x: Tensor, weights: list[Tensor]) -> dict[str, tuple[int, ...]]:
+    (batch, _, time, embd), (heads, _, latent) = x.shape, weights[0].shape
+    widths = {"context": embd, "ay": latent, **residuals.widths(embd, latent)}
+    shapes = {name: (batch, heads, time, width) for name, width in widths.items()}
+    return shapes | {"x": x.shape, "merged": x.shape, "rho": (batch, heads, latent, embd)}
 
 
 @custom_op
@@ -40,33 +64,40 @@ def layers(
     seeds: Tensor,
     rate: float,
     count: int,
+    recompute: bool = False,
 ) -> list[Tensor]:
-    """Each layer's x, each final rho, and each layer's first `count` of SAVED and CHUNKS."""
-    common = dict(zip(WEIGHTS + ROPE, weights + rope, strict=True), rate=rate)
-    found: list[dict[str, Tensor]] = []
-    state = ["rho"] * bool(rhos)
-    wanted = "x", *state, *(SAVED + CHUNKS)[:count]
-    with _queue("layer", x, weights, ["seed", *state], wanted) as call:
-        for seed, rho in zip(seeds, rhos or [None] * len(seeds), strict=True):
-            reused = {name: found[0][name] for name in SAVED if found and not count}
-            found.append(
-                call(common | {"x": found[-1]["x"] if found else x, "seed": seed[:2], "rho": rho}, reused)
+    """Each layer's x, each final rho, and each layer's first `count` of SAVED."""
+    wanted, slabs = ("x", *["rho"] * bool(rhos), *SAVED[:count]), []
+    for rows, own, call in _slabs(x, weights, rope, seeds, rate, recompute):
+        found = [{"x": x[rows]}]
+        for layer, seed in enumerate(own):
+            results = call(
+                "layer", wanted, x=found[-1]["x"], seed=seed, rho=rhos[layer][rows] if rhos else None
             )
-    return [each[name] for name in wanted for each in found]
+            if "scores" in wanted and "scores" not in results:
+                # An older bundle neither writes nor reads them.
+                results["scores"] = weights[0].new_empty(_shapes(x[rows], weights)["scores"])
+            found.append({name: results[name] for name in wanted})
+            del results
+        slabs.append([each[name] for name in wanted for each in found[1:]])
+    return _joined(slabs)
 
 
 @layers.register_fake
-def _fake(x: Tensor, weights: Any, rope: Any, rhos: Any, seeds: Any, rate: float, count: int) -> list[Tensor]:
-    (batch, _, time, embd), (heads, _, latent) = x.shape, weights[0].shape
-    sums = [x.shape, *[(batch, heads, latent, embd)] * bool(rhos)]
-    context, ay, *chunks = [
-        (batch, heads, time, width) for width in (embd, latent, *residuals.widths(embd, latent).values())
-    ]
-    rounded = [context, ay, x.shape, *chunks][:count]
+def _fake(
+    x: Tensor,
+    weights: Any,
+    rope: Any,
+    rhos: Any,
+    seeds: Any,
+    rate: float,
+    count: int,
+    recompute: bool = False,
+) -> list[Tensor]:
+    shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *SAVED[:count])
     return [
-        like.new_empty(shape)
-        for like, shapes in ((x, sums), (weights[0], rounded))
-        for shape in shapes
+        (weights[0] if name in SAVED else x).new_empty(shapes[name])
+        for name in wanted
         for _ in range(len(seeds))
     ]
 
@@ -78,39 +109,60 @@ def layers_backward(
     rope: list[Tensor],
     rhos: list[Tensor],
     saved: list[Tensor],
+    seeds: Tensor,
     rate: float,
     grad: Tensor,
     needs_rho: bool = False,
 ) -> list[Tensor]:
     """The gradients of the first x and of the weights, and with `needs_rho` that of each rho."""
-    common = dict(zip(WEIGHTS + ROPE, weights + rope, strict=True), rate=rate)
-    found: list[dict[str, Tensor]] = []
-    given = "grad", *["rho"] * bool(rhos), *(SAVED + CHUNKS)[: len(saved) // len(xs)]
-    with _queue("layer_backward", grad, weights, given, ["x", *WEIGHTS, *["rho"] * needs_rho]) as call:
+    recompute, wanted = "ay" not in SAVED[: len(saved) // len(xs)], ("x", *WEIGHTS, *["rho"] * needs_rho)
+    totals, slabs = list[Tensor](), []
+    for rows, own, call in _slabs(grad, weights, rope, seeds, rate, recompute):
+        dx, states = grad[rows], list[Tensor]()
         for layer in reversed(range(len(xs))):
-            own = dict(
-                zip(SAVED + CHUNKS, saved[layer :: len(xs)], strict=False), rho=rhos[layer] if rhos else None
-            )
-            found.append(call(common | own | {"x": xs[layer], "grad": found[-1]["x"] if found else grad}, {}))
-    for each in found[1:]:
-        torch._foreach_add_([found[0][name] for name in WEIGHTS], [each[name] for name in WEIGHTS])
-    states = [each["rho"] for each in reversed(found) if needs_rho]
-    return [found[-1]["x"], *(found[0][name] for name in WEIGHTS), *states]
+            kept = {name: each[rows] for name, each in zip(SAVED, saved[layer :: len(xs)], strict=False)}
+            kept |= {"rho": rhos[layer][rows] if rhos else None, "seed": own[layer] if recompute else None}
+            results = call("layer_backward", wanted, x=xs[layer][rows], grad=dx, **kept)
+            dx, gradients = results["x"], [results.pop(name) for name in WEIGHTS]
+            if totals:
+                torch._foreach_add_(totals, gradients)
+            totals, states = totals or gradients, [*([results["rho"]] if needs_rho else []), *states]
+        slabs.append([dx, *states])
+    dx, *states = _joined(slabs)
+    return [dx, *totals, *states]
 
 
 @layers_backward.register_fake
 def _fake_backward(
-    xs: Any, weights: Any, rope: Any, rhos: Any, saved: Any, rate: float, grad: Any, needs_rho: bool = False
+    xs: Any,
+    weights: Any,
+    rope: Any,
+    rhos: Any,
+    saved: Any,
+    seeds: Any,
+    rate: float,
+    grad: Any,
+    needs_rho: bool = False,
 ) -> list[Tensor]:
     return [xs[0].new_empty(each.shape) for each in (xs[0], *weights, *(rhos if needs_rho else ()))]
 
 
-def _gradients(count: int, states: int, rate: float, needs_rho: bool, grad: Tensor, *tensors: Tensor) -> Any:
+def _gradients(
+    states: int, rate: float, needs_rho: bool, grad: Tensor, seeds: Tensor, *tensors: Tensor
+) -> Any:
     """`tensors` are WEIGHTS, ROPE, each layer's x, any rhos, and what the layers saved."""
-    xs, rest = list(tensors[6 : 6 + count]), list(tensors[6 + count :])
-    return layers_backward(
-        xs, list(tensors[:3]), list(tensors[3:6]), rest[:states], rest[states:], rate, grad, needs_rho
+    weights, rope, xs, rest = map(
+        list, (tensors[:3], tensors[3:6], tensors[6 : 6 + len(seeds)], tensors[6 + len(seeds) :])
     )
+    return layers_backward(xs, weights, rope, rest[:states], rest[states:], seeds, rate, grad, needs_rho)
+
+
+def _saved(x: Tensor, has_state: bool, recompute: bool) -> int:
+    """How many of SAVED."""
+    if recompute or has_state or x.device.type not in SAVES_CHUNKS:
+        return SAVED.index("ay") + (not recompute)
+    # One chunk has no states.
+    return len(SAVED) if x.shape[2] > residuals.CHUNK else SAVED.index("states")
 
 
 _transformable_gradients = transformable(_gradients)
@@ -125,7 +177,7 @@ class _Layers(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        dtype: Any, rate: float, saves: bool, seeds: Tensor, x: Tensor, *tensors: Tensor
+        dtype: Any, rate: float, saves: bool, recompute: bool, seeds: Tensor, x: Tensor, *tensors: Tensor
     ) -> tuple[Tensor, ...]:
         """`tensors` are WEIGHTS, ROPE and any rhos."""
         # What is saved must be an output, and no output may be an input.
@@ -134,26 +186,25 @@ class _Layers(torch.autograd.Function):
             for each in tensors[:3]
         ]
         rope, rhos = list(tensors[3:6]), list(tensors[6:])
-        keeps = x.device.type in SAVES_CHUNKS and len(rhos) == 0 and x.shape[2] > residuals.CHUNK
-        names = (SAVED + CHUNKS if keeps else SAVED) if saves else ()
-        count, results = len(seeds), layers(x, weights, rope, rhos, seeds, rate, len(names))
+        kept = _saved(x, len(rhos) > 0, recompute) if saves else 0
+        count, results = len(seeds), layers(x, weights, rope, rhos, seeds, rate, kept, recompute)
         finals, saved = results[count : count + len(rhos)], results[count + len(rhos) :]
         return results[count - 1], *finals, *([*weights, *results[: count - 1], *saved] if saves else [])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        (_, ctx.rate, _, seeds, x), rope, rhos = inputs[:5], inputs[8:11], inputs[11:]
-        ctx.count, ctx.states, kept = len(seeds), len(rhos), output[1 + len(rhos) :]
-        weights, xs, saved = kept[:3], kept[3 : 2 + ctx.count], kept[2 + ctx.count :]
-        ctx.save_for_backward(*weights, *rope, x, *xs, *rhos, *saved)
+        (_, ctx.rate, _, _, seeds, x), rope, rhos = inputs[:6], inputs[9:12], inputs[12:]
+        ctx.states, kept = len(rhos), output[1 + len(rhos) :]
+        weights, xs, saved = kept[:3], kept[3 : 2 + len(seeds)], kept[2 + len(seeds) :]
+        ctx.save_for_backward(seeds, *weights, *rope, x, *xs, *rhos, *saved)
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *unused: Any) -> tuple[Tensor | None, ...]:
-        needs_rho = any(ctx.needs_input_grad[11:])
-        found = _transformable_gradients(ctx.count, ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors)
-        return *[None] * 4, *found[:4], *[None] * 3, *(found[4:] if needs_rho else [None] * ctx.states)
+        needs_rho = any(ctx.needs_input_grad[12:])
+        found = _transformable_gradients(ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors)
+        return *[None] * 5, *found[:4], *[None] * 3, *(found[4:] if needs_rho else [None] * ctx.states)
 
 
 def _compiled(*arguments: Any) -> Any:

@@ -1,5 +1,6 @@
 """What the custom ops have in common."""
 
+import importlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -7,16 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_names: list[str] = []
+
 
 def custom_op(function: Callable[..., Any]) -> Any:
-    """A CUDA graph cannot hold these, as they wait for the device."""
-    return torch.library.custom_op(
-        f"dragon_iree::{function.__name__}",
-        function,
-        mutates_args=(),
-        device_types=("cpu", "cuda"),
-        tags=(torch.Tag.cudagraph_unsafe,),
-    )
+    _names.append(name := f"dragon_iree::{function.__name__}")
+    return torch.library.custom_op(name, function, mutates_args=(), device_types=("cpu", "cuda"))
+
+
+def keep_out_of_graphs() -> None:
+    """Has torch.compile end its CUDA graphs around the ops."""
+    config = importlib.import_module("torch._inductor.config")
+    config.custom_should_partition_ops = sorted({*config.custom_should_partition_ops, *_names})  # type: ignore[attr-defined]
 
 
 def fake_gradients(needs: Sequence[bool], *inputs: Any) -> list[Tensor]:

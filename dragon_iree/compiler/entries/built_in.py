@@ -66,12 +66,12 @@ def _layer(wanted: Names, x: Any, rho: Any = None, grad: Any = None, **inputs: A
     weights = passes.weights_of(constants(BDHConfig(1, *encoder.shape)) | inputs, x.dtype)
     given = x, add(x, dtype=encoder.dtype), weights, rope, rho
     if grad is not None:
-        chunks = tuple(inputs[name] for name in CHUNKS.split() if name in inputs)
+        chunks = {name: inputs[name] for name in CHUNKS.split() if name in inputs}
         saved = _group(passes.Saved, inputs)._replace(chunks=chunks)
-        return passes.backward(*given, saved, inputs["rate"], grad, wanted)
-    dropout = _group(Dropout, inputs)
-    x, rho, _, saved = passes.forward(*given, dropout=dropout, saves_chunks="states" in wanted)
-    return {"x": x, "rho": rho, **saved._asdict(), **dict(zip(CHUNKS.split(), saved.chunks, strict=False))}
+        return passes.backward(*given, saved, _group(Dropout, inputs), grad, wanted)
+    dropout, names = _group(Dropout, inputs), [name for name in CHUNKS.split() if name in wanted]
+    x, rho, _, saved = passes.forward(*given, dropout=dropout, saves_chunks=names)
+    return {"x": x, "rho": rho, **saved._asdict(), **saved.chunks}
 
 
 FUNCTIONS: dict[str, Callable[..., Arrays]] = {
@@ -93,9 +93,9 @@ FUNCTIONS: dict[str, Callable[..., Arrays]] = {
 def _program(op: str, entry: Entry) -> Program:
     function = functools.partial(FUNCTIONS[op], tuple(tensor.name for tensor in entry.results))
     if FUNCTIONS[op] is not _layer:
-        return Program(entry, function)
+        return Program(entry, function, is_built_in=True)
     opaque = tuple(each.name for each in (*entry.inputs, *entry.results) if each.name in CHUNKS.split())
-    return Program(entry, function, read_again=(*SAVED.split(), *opaque), opaque=opaque)
+    return Program(entry, function, read_again=(*SAVED.split(), *opaque), opaque=opaque, is_built_in=True)
 
 
 def select(heads: int, embd: int, latent: int, dtype: str, names: Collection[str] | None) -> list[Program]:

@@ -17,3 +17,5 @@ class Program:
     read_again: tuple[str, ...] = ()
     # Tensors whose contents are each target's own. A backward entry point takes them from its forward one.
     opaque: tuple[str, ...] = ()
+    # Whether it is one of our ops, and not a user's function.
+    is_built_in: bool = False

@@ -1,4 +1,4 @@
-"""Writes a function of B and T as the formula that the manifest holds. `bundle/_formula.py` reads it."""
+"""Writes the integer arithmetic of a function as a formula of B and T. `bundle/_formula.py` reads it."""
 
 from typing import Any
 
@@ -12,23 +12,36 @@ from dragon_iree.bundle._formula import OPERATIONS
 UNCHANGED = ("index_cast", "index_castui", "extsi", "extui", "trunci", "assume.int")
 
 
-def formula(function: Any) -> str:
-    block, steps = function.regions[0].blocks[0], list[str]()
-    names: dict[ir.Value, str] = dict(zip(block.arguments, "BT", strict=True))
-    *body, end = (op.operation for op in block.operations)
-    for op in body:
-        name, operands = op.name.partition(".")[2], [names[operand] for operand in op.operands]
+class Formula:
+    """It gets the steps that the values asked for depend on. `letters` has the values that are B or T."""
+
+    def __init__(self, letters: dict[ir.Value, str]) -> None:
+        self._names, self.steps = dict(letters), list[str]()
+
+    def operand(self, value: ir.Value) -> str:
+        if value not in self._names:
+            self._names[value] = self._new(value)
+        return self._names[value]
+
+    def _new(self, value: ir.Value) -> str:
+        op = value.owner.operation
+        name = op.name.partition(".")[2]
         if name == "constant":
-            names[op.result] = str(int(op.attributes["value"].value))
-            continue
+            return str(int(op.attributes["value"].value))
         if name in UNCHANGED:
-            names.update(zip(op.results, operands, strict=True))
-            continue
+            return self.operand(op.operands[list(op.results).index(value)])
         if name == "cmpi":
             name = arith.CmpIPredicate(op.attributes["predicate"].value).name
         if name not in OPERATIONS:
-            raise DragonError(f"the size of scratch takes {op.name}, which a manifest cannot state")
-        names[op.result] = f"${len(steps)}"
-        steps.append(" ".join([name, *operands]))
-    answer = names[end.operands[0]]
+            raise DragonError(f"a size takes {op.name}, which a formula cannot state")
+        self.steps.append(" ".join([name, *map(self.operand, op.operands)]))
+        return f"${len(self.steps) - 1}"
+
+
+def formula(function: Any) -> str:
+    """For a function of B and T."""
+    block = function.regions[0].blocks[0]
+    *_, end = block.operations
+    found = Formula(dict(zip(block.arguments, "BT", strict=True)))
+    answer, steps = found.operand(end.operands[0]), found.steps
     return "; ".join(steps if answer == f"${len(steps) - 1}" else [*steps, f"addi {answer} 0"])

@@ -68,7 +68,7 @@ def tensor_core(architecture: str, tiling: Tiling) -> KernelSet:
 def named(name: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
     choice = target.kernels[name]
     if choice.written_in == TRITON:
-        return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype))
+        return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype, embd))
     chunk = plain_chunk(embd) if choice.written_in == IREE else 0
     kernels = in_mlir(name, mlir_tiling.Tiling.load(choice.tiles), choice.written_in, chunk)
     kernels.calls.fuses_reductions = target.device not in ("vulkan", "metal")

@@ -14,11 +14,12 @@ from iree.compiler.tools import binaries
 
 from dragon_iree._core.errors import DragonError
 from dragon_iree._platform.paths import writing_temporary_files
+from dragon_iree.bundle._schedule import Schedule
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler.entries.program import Program
 from dragon_iree.compiler.frontend.export import stablehlo
 from dragon_iree.compiler.iree_workarounds import empty_grids, result_storage, scratch_order, spirv
-from dragon_iree.compiler.lowering import convention
+from dragon_iree.compiler.lowering import convention, schedules
 from dragon_iree.compiler.lowering.builders import as_text
 from dragon_iree.compiler.lowering.kernel_sets import KernelSet
 from dragon_iree.compiler.lowering.splicer import Splicer
@@ -29,8 +30,8 @@ NOT_HERE = ("--iree-opt-const-eval=false",)
 SEARCH = "--iree-hal-executable-object-search-path"
 FROM_STREAM = ("--compile-from=stream",)
 TO_SHADERS = (*FROM_STREAM, "--compile-to=executable-targets")
-TO_HAL, FROM_HAL = (*FROM_STREAM, "--compile-to=hal"), ("--compile-from=hal",)
 FROM_SHADERS = ("--compile-from=executable-targets",)
+TO_HAL, FROM_HAL = (*FROM_SHADERS, "--compile-to=hal"), ("--compile-from=hal",)
 
 
 class Spliced(NamedTuple):
@@ -124,10 +125,19 @@ def culprit(programs: Sequence[Program], kernels: KernelSet, target: TargetSpec,
     return ""
 
 
+class Compiled(NamedTuple):
+    vmfb: bytes
+    # By entry point, the formula of its scratch.
+    scratch: dict[str, str]
+    # The most that one dispatch binds.
+    buffers: int
+    schedule: Schedule | None = None
+
+
 def compile_module(
     spliced: Spliced, programs: Sequence[Program], kernels: KernelSet, target: TargetSpec, stages: Path | None
-) -> tuple[bytes, dict[str, str], int]:
-    """The module, with the rest of what `_convention.complete` returns. `stages` is a folder for the IR."""
+) -> Compiled:
+    """`stages` is a folder for the IR."""
     with writing_temporary_files():
         dump = []
         if stages:
@@ -138,14 +148,20 @@ def compile_module(
         flow = run(spliced.mlir, TO_FLOW if target.device == "cpu" else TO_FLOW + NOT_HERE)
         whole, scratch, buffers = convention.complete(
             _to_stream(result_storage.write_in_storage(flow, programs), target),
-            [program.entry for program in programs],
+            entries := [program.entry for program in programs],
             in_words=kernels.whole_words,
             binding_limit=target.binding_limit,
         )
         if stages:
             _save(stages, {"phases/dragon_iree.7.stream.mlir": as_text(whole)})
         if target.mends_spirv:
-            return run(spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers
-        if target.device in ("cuda", "hip") and kernels.calls.may_be_empty:
-            return run(empty_grids.skip(run(whole, TO_HAL)), FROM_HAL), scratch, buffers
-        return run(whole, FROM_STREAM), scratch, buffers
+            return Compiled(run(spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers)
+        skips = target.device in ("cuda", "hip") and kernels.calls.may_be_empty
+        # IREE's own code may keep constants in the module, and a user's function may branch.
+        is_ours = kernels.name != "codegen" and all(each.is_built_in for each in programs)
+        if not ((is_scheduled := target.device == "cuda" and is_ours) or skips):
+            return Compiled(run(whole, FROM_STREAM), scratch, buffers)
+        hal = run(exports := run(whole, TO_SHADERS), TO_HAL)
+        vmfb = run(empty_grids.skip(hal) if skips else hal, FROM_HAL)
+        schedule = schedules.read(exports, hal, vmfb, entries) if is_scheduled else None
+        return Compiled(vmfb, scratch, buffers, schedule)

@@ -1,5 +1,7 @@
 """The test vectors of each built-in entry point."""
 
+import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -42,10 +44,18 @@ def _layer(embd: int, latent: int) -> dict[str, Any]:
     return _projection(latent) | values | {"seed": [-(2**31) + 5, 2**31 - 3], "rate": [0.25]}
 
 
+def _one_term(embd: int, latent: int) -> dict[str, Any]:
+    """An encoder_v with at most one number in each column, so that rounding its input flips no ReLU."""
+    period = next(each for each in itertools.count(embd + 1) if math.gcd(each, latent) == 1)
+    return {"encoder_v": np.arange(period) == 1}
+
+
 def files(program: Program, request: Request) -> Files:
     entry, limits = program.entry, TOLERANCES[request.dtype]
     if entry.name.startswith("layer"):
-        return for_functions.files(program, {}, _layer(request.embd, request.latent), limits.function, TILE)
+        sizes = request.embd, request.latent
+        example = _layer(*sizes) | (_one_term(*sizes) if "recompute" in entry.name else {})
+        return for_functions.files(program, {}, example, limits.function, TILE)
     if entry.op == FUNCTION:
         return for_functions.files(program, {}, _projection(request.latent), limits.op, TILE)
     return flag_files.files(entry, *for_ops.example(program, request), limits.element, limits.element_floor)

@@ -5,7 +5,7 @@ from typing import Any
 
 from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import F32
-from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, tiles_over
+from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, fields, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
@@ -40,7 +40,7 @@ def _states_role(
 ) -> tuple[Tile, Size, dict[str, Any]]:
     """The scan's tile, its number of programs, and its arguments to the kernel."""
     (batch, heads, time, latent), embd = query.shape, decayed.shape[3]
-    tile = on.tile(name, embd, latent, m=latent, n=embd)
+    tile = on.tile(name, m=latent, n=embd)
     # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
     # placeholder that is never touched.
     return tile, batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), {
@@ -94,7 +94,7 @@ def chunk_states_scores(
         on, "chunk_states", query, decayed, decay, initial, final, chunk
     )
     scan |= changes
-    tile = on.tile("chunk_scores", latent, k=latent)
+    tile = on.tile("chunk_scores", k=latent)
     programs, a = (
         batch * heads * _triangle(time, chunk, tile),
         Result((batch, heads, time, chunk), query.dtype),
@@ -118,7 +118,7 @@ def chunk_scores_backward(
     on: Launcher, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int
 ) -> tuple[Array, Array]:
     batch, heads, time, embd = grad.shape
-    tile = on.tile("chunk_scores_backward", embd, k=embd)
+    tile = on.tile("chunk_scores_backward", k=embd)
     per_head = batch * _triangle(time, chunk, tile)
     results = on.run(
         "chunk_scores_backward", bodies.chunk_scores.chunk_scores_backward, heads * per_head, tile,
@@ -144,10 +144,12 @@ def chunk_output(
     more: tuple[Array, Array, bool] | None = None,
     probe: Array = None,
     chunk: int,
+    **onward: Any,
 ) -> tuple[Array, Array]:
+    """`onward` has the further inputs of `latent_gradient`."""
     (batch, count, time, depth), width = x.shape, y.shape[3]
-    name = OUTPUTS[form]
-    tile = on.tile(name, depth, width, n=width)
+    name = "latent_gradient" if onward else OUTPUTS[form]
+    tile = on.tile(name, n=width)
     per_head = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n)
     hooks: dict[str, Any] = {} if more is None else dict(zip(("bv", "ds", "has_ds"), more, strict=True))
     if probe is not None:
@@ -158,10 +160,23 @@ def chunk_output(
         x=x, states=states, scores=scores, y=y, decay=decay,
         out=Result((batch, count, time, width), x.dtype if count == heads else F32),
         B=batch, T=time, tiles=count * per_head, y_share=count // y.shape[1], first=first,
-        H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form, OVERLAP=2 if tile.programs else 1,
-        PACKED=len(states.shape) == 4, **tile_sizes(tile), **hooks,
+        H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form,
+        OVERLAP=2 if tile.programs and not onward else 1, PARTS=tile.parts, LOOPS=bool(tile.programs),
+        **onward, PACKED=len(states.shape) == 4, **tile_sizes(tile), **hooks,
     )  # fmt: skip
     return on.fold_heads(results["out"], heads, x.dtype), results.get("terms")
+
+
+def fuses_latent_gradient(on: Launcher, *arguments: Any, **options: Any) -> Support:
+    return on.has("latent_gradient")
+
+
+def latent_gradient(
+    on: Launcher, a: Array, da: Array, mask: Array, rope: Any, *arguments: Any, **options: Any
+) -> tuple[Array, Array]:
+    """`gate_backward` has marked in `da` where `a` is 0, as it is wherever the mask is."""
+    options |= {"dgate": da, **fields(rope)}
+    return chunk_output(on, *arguments, **options)
 
 
 def decay_gradient(on: Launcher, terms: tuple[Array, ...]) -> Array:
@@ -202,21 +217,27 @@ def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) 
 
 
 def has_room(on: Launcher, *arrays: Any, chunk: int) -> Support:
-    return (
-        chunk == residuals.CHUNK or f"there is room for chunks of {residuals.CHUNK}, and these have {chunk}"
-    )
+    return chunk == residuals.CHUNK or f"there is room for chunks of {residuals.CHUNK}, not {chunk}"
 
 
-def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Array, *, chunk: int) -> Any:
+def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Array, names: Any, *, chunk: int) -> Any:
     width = residuals.widths(decayed.shape[3], query.shape[3])["states"]
+    packed = {"states": Result((*query.shape[:3], width), query.dtype), "PACKED": True}
     states, _, scores, _ = chunk_states_scores(
         on, query, decayed, decay, None, final=False, for_decay=False, chunk=chunk,
-        states=Result((*query.shape[:3], width), query.dtype), PACKED=True,
+        **packed if "states" in names else {},
     )  # fmt: skip
-    return states, scores, (states, scores)
+    return (
+        states,
+        scores,
+        {name: each for name, each in (("states", states), ("scores", scores)) if name in names},
+    )
 
 
 def restore_chunks(
     on: Launcher, query: Array, decayed: Array, decay: Array, saved: Any, *, chunk: int
 ) -> Any:
-    return saved
+    if "states" in saved:
+        return saved["states"], saved["scores"]
+    states, *_ = chunk_states(on, query, decayed, decay, None, reverse=False, final=False, chunk=chunk)
+    return states, saved["scores"]

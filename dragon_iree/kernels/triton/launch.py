@@ -1,7 +1,7 @@
 """One launch of a Triton kernel, described apart from whoever compiles or interprets it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from dragon_iree.kernels.arrays import Array, Result, Size, Support, next_power_of_two, tiles_over
@@ -59,21 +59,22 @@ class Launcher:
     def run(self, name: str, body: Any, programs: Size, tile: Tile, /, **arguments: Any) -> dict[str, Array]:
         return self._emit(Launch.of(name, body, programs, tile, **arguments))
 
-    def tile(self, name: str, *widths: int, **within: int) -> Tile:
-        tile = self._tiles[name].within(**within)
-        # The copy engine needs rows that start on 16 bytes.
-        return replace(tile, tma=tile.tma and all(width % 8 == 0 for width in widths))
+    def tile(self, name: str, **within: int) -> Tile:
+        return self._tiles[name].within(**within)
+
+    def has(self, name: str) -> Support:
+        return name in self._tiles or "this target has no tile for it in this dtype"
 
     def spans(self, name: str, side: str, embd: int) -> Support:
         """Whether the table has this tile, and that side of it is all of D."""
         if name not in self._tiles:
-            return "this target has no tile for it in this dtype"
+            return self.has(name)
         return embd <= (most := getattr(self._tiles[name], side)) or f"D={embd} is past its tile of {most}"
 
     def sum_partials(self, parts: Array, outer: Size, count: Size, out: Result, rows: Size) -> Array:
         """Sums `parts`, seen as [outer, count, rows, last axis of out], over its second axis."""
-        deep = min(next_power_of_two(count), 32) if isinstance(count, int) else 8
-        wide, columns = max(1024 // deep, 64), out.shape[-1]
+        deep = min(next_power_of_two(count), 32) if isinstance(count, int) else 4
+        wide, columns = max(2048 // deep, 64), out.shape[-1]
         return self.run(
             "sum_partials", bodies.sums.sum_partials, outer * tiles_over(rows * columns, wide), PLAIN,
             parts=parts, out=out, count=count, rows=rows, COLUMNS=columns, BP=deep, BI=wide,

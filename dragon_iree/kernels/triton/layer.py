@@ -50,8 +50,7 @@ def fuses_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -
 
 def layer_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -> tuple[Array, Array]:
     (batch, heads, time, latent), embd = a.shape, c.shape[3]
-    halves = embd * min(dtype.itemsize for dtype in _stored(weights)) // 2
-    tile = on.tile("layer_output", embd, latent, halves, n=latent, k=embd)
+    tile = on.tile("layer_output", n=latent, k=embd)
     sizes = {"B": batch, "T": time, "H": heads, "D": embd, "BK": tile.k}
     parts = on.run(
         "layer_output", bodies.layer.layer_output, batch * heads * tiles_over(time, tile.m), tile,

@@ -13,6 +13,10 @@ from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
 
 STREAMED_STEP = 64
+# The kernels whose tile may be a streamed one.
+STREAMED = "project_rope", "project_dropout", "gate_backward"
+# A sum is split until it has about this many programs, which keep most of a large GPU busy.
+ENOUGH_PROGRAMS = 100
 
 
 def _operand(on: Launcher, array: Array, tile: Tile) -> Array:
@@ -29,23 +33,44 @@ def _operand(on: Launcher, array: Array, tile: Tile) -> Array:
     )["out"]  # fmt: skip
 
 
+def _tokens(on: Launcher, x: Array, tile: Tile) -> Array:
+    """The same for an x, whose rows may also have to be padded."""
+    *outer, embd = x.shape
+    if (wider := bodies.tiles.padded(embd, tile.tma, tile.precision)) == embd:
+        return _operand(on, x, tile)
+    lines, piece = math.prod(outer), PLAIN.within(n=wider)
+    return on.run(
+        "pad", bodies.tiles.pad, tiles_over(lines, piece.m) * tiles_over(wider, piece.n), piece,
+        x=x, out=Result((*outer, wider), x.dtype), lines=lines, COLUMNS=embd, WIDER=wider,
+        BM=piece.m, BN=piece.n,
+    )["out"]  # fmt: skip
+
+
 def _project(
     on: Launcher, name: str, x: Array, weight: Array, *more: str, **inputs: Array
 ) -> dict[str, Array]:
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    tile = on.tile(name, embd, latent, n=latent, k=embd)
+    tile = on.tile(name, n=latent, k=embd)
+    out = Result((batch, heads, time, latent), x.dtype)
+    sizes = {"B": batch, "T": time, "share": heads // x_heads, "H": heads, "D": embd, "N": latent}
+    if tile.streamed:
+        tiles = batch * heads * tiles_over(time, tile.m) * tiles_over(latent, tile.n)
+        return on.run(
+            name, bodies.streamed.project, tile.programs or tiles, tile,
+            x=_tokens(on, x, tile), weight=weight, **inputs, **dict.fromkeys(("out", *more), out), **sizes,
+            BM=tile.m, BN=tile.n, BK=tile.k, PARTS=tile.parts, LOOPS=bool(tile.programs), TMA=tile.tma,
+        )  # fmt: skip
     if tile.k < embd:
         # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
         tile = tile.within(k=STREAMED_STEP)
-    columns, out = heads * tiles_over(latent, tile.n), Result((batch, heads, time, latent), x.dtype)
+    columns = heads * tiles_over(latent, tile.n)
     groups = tiles_over(tile.programs, columns)
     kinds = {"dgate": out, "sums": Result((groups, heads, latent), F32)}
     return on.run(
         name, bodies.projection.project, columns * groups, tile,
-        x=_operand(on, x, tile), weight=weight, **inputs, out=out, **{key: kinds[key] for key in more},
-        B=batch, T=time, share=heads // x_heads, groups=groups,
-        H=heads, D=embd, N=latent, STAGES=tile.stages, **tile_sizes(tile),
+        x=_tokens(on, x, tile), weight=weight, **inputs, out=out, **{key: kinds[key] for key in more},
+        **sizes, groups=groups, STAGES=tile.stages, **tile_sizes(tile),
     )  # fmt: skip
 
 
@@ -60,19 +85,25 @@ def project(
     return _project(on, name, x, weight, gate=gate, **fields(relu, dropout))["out"]
 
 
-def fuses_rope(on: Launcher, x: Array, *rest: Any) -> Support:
+def fuses_rope(on: Launcher, x: Array, weight: Any, *rest: Any) -> Support:
+    if on.has("project_rope") is True and on.tile("project_rope").streamed:
+        return reads_weight(on, x, weight)
     return on.spans("project_rope", "k", x.shape[3])
 
 
 def project_rope(on: Launcher, x: Array, weight: Any, relu: Relu, rope: Rope | None) -> tuple[Array, Array]:
+    if on.tile("project_rope").streamed:
+        results = _project(on, "project_rope", x, weight, *["query"] * bool(rope), **fields(relu, rope))
+        return results["out"], results.get("query", results["out"])
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
     # The matmul of the even latents takes half of the tile.
-    tile = on.tile("project_rope", embd, latent, n=max(latent, 32), k=embd)
+    tile = on.tile("project_rope", n=max(latent, 32), k=embd)
     columns, out = heads * tiles_over(latent, tile.n), Result((batch, heads, time, latent), x.dtype)
     groups = tiles_over(tile.programs, columns)
     results = on.run(
         "project_rope", bodies.rope.project_rope, columns * groups, tile,
-        x=x, **fields(weight=weight), **fields(relu, rope), a=out, query=out if rope else None,
+        x=_tokens(on, x, tile), **fields(weight=weight), **fields(relu, rope),
+        a=out, query=out if rope else None,
         B=batch, T=time, groups=groups, H=heads, D=embd, N=latent, X_HEADS=x_heads,
         BM=tile.m, BN=tile.n, BK=tile.k, TMA=tile.tma,
     )  # fmt: skip
@@ -110,7 +141,7 @@ def rope_input_gradient(
     on: Launcher, grad_query: Array, grad: Array, y: Array, mask: Array, rope: Rope, weight: Array, heads: int
 ) -> tuple[Array, Array]:
     (batch, count, time, latent), embd = y.shape, weight.shape[1]
-    tile = on.tile("rope_input_gradient", embd, latent, n=embd, k=latent)
+    tile = on.tile("rope_input_gradient", n=embd, k=latent)
     results = on.run(
         "rope_input_gradient", bodies.rope.rope_input_gradient,
         batch * count * tiles_over(time, tile.m), tile,
@@ -125,23 +156,30 @@ def rope_input_gradient(
 
 def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: int) -> Array:
     (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
-    tile = on.tile("input_gradient", embd, latent, n=embd, k=latent)
-    per_head = on.run(
-        "input_gradient", bodies.projection.input_gradient,
-        batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
+    tile = on.tile("input_gradient", n=embd, k=latent)
+    tiles = batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
+    splits = tiles_over(ENOUGH_PROGRAMS, tiles)
+    parts = on.run(
+        "input_gradient", bodies.projection.input_gradient, tiles * splits, tile,
         dz=dz, weight=_operand(on, weight, tile), mask=mask,
-        out=Result((batch, count, time, embd), dz.dtype if count == heads else F32),
-        B=batch, T=time, H=count, D=embd, N=latent, **tile_sizes(tile),
+        out=Result((batch, count * splits, time, embd), F32),
+        B=batch, T=time, splits=splits, H=count, D=embd, N=latent, **tile_sizes(tile),
     )["out"]  # fmt: skip
-    return on.fold_heads(per_head, heads, dz.dtype)
+    out = Result((batch, heads, time, embd), dz.dtype)
+    return on.sum_partials(parts, batch * heads, count // heads * splits, out, time)
 
 
 def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:
     (batch, heads, time, latent), (_, x_heads, _, embd) = dz.shape, x.shape
-    tile = on.tile("weight_gradient", embd, latent, m=latent, n=embd)
-    return on.run(
-        "weight_gradient", bodies.projection.weight_gradient,
-        heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), tile,
-        x=_operand(on, x, tile), dz=dz, mask=mask, out=Result((heads, embd, latent), F32),
-        B=batch, T=time, share=heads // x_heads, H=heads, D=embd, N=latent, **tile_sizes(tile),
+    tile = on.tile("weight_gradient", m=latent, n=embd)
+    tiles, out = (
+        heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n),
+        Result((heads, embd, latent), F32),
+    )
+    splits = tiles_over(ENOUGH_PROGRAMS, tiles)
+    parts = on.run(
+        "weight_gradient", bodies.projection.weight_gradient, tiles * splits, tile,
+        x=_tokens(on, x, tile), dz=dz, mask=mask, out=Result((splits * heads, embd, latent), F32),
+        B=batch, T=time, share=heads // x_heads, H=heads, D=embd, N=latent, SPLITS=splits, **tile_sizes(tile),
     )["out"]  # fmt: skip
+    return parts if splits == 1 else on.sum_partials(parts, 1, splits, out, heads * embd)

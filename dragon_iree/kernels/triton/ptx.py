@@ -2,7 +2,9 @@
 
 import contextlib
 import io
-from dataclasses import dataclass
+import re
+import subprocess
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,14 @@ from triton.compiler import ASTSource
 
 from dragon_iree._core.dtypes import ELEMENT_NAMES
 from dragon_iree._core.errors import DragonError
-from dragon_iree._platform.paths import writing_temporary_files
+from dragon_iree._platform.paths import temporary_folder, writing_temporary_files
 from dragon_iree.kernels.triton.launch import Launch
 
 # Shared memory a block may use. sm_80 code also serves sm_86, sm_87 and sm_89, which allow 99 KB.
 SHARED_BYTES = {"sm90": 227 * 1024, "sm80": 99 * 1024}
 # Triton's default is newer than most drivers read. Below 8.6 its TMA code does not assemble.
 PTX_VERSION = {"sm90": 87, "sm80": 80}
+ASSEMBLED_FOR = {"sm90": "sm_90a", "sm80": "sm_89"}
 POINTERS = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16", "i32": "*i32", "i8": "*i8"}
 
 
@@ -65,6 +68,11 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
             f"kernel {launch.name}: Triton cannot compile it for {architecture}: {cause}"
         ) from error
     facts = compiled.metadata
+    if facts.shared > SHARED_BYTES[architecture] and tile.stages > 2:
+        # Triton's versions differ in what they keep there: 3.8 needs a stage less for `rope_input_gradient`.
+        fewer = replace(tile, stages=tile.stages - 1)
+        constants = launch.constants | ({"STAGES": fewer.stages} if "STAGES" in launch.constants else {})
+        return compile_kernel(replace(launch, tile=fewer, constants=constants), architecture)
     if facts.shared > SHARED_BYTES[architecture]:
         raise DragonError(
             f"kernel {launch.name}: its tile takes {facts.shared} bytes of shared memory, "
@@ -79,6 +87,15 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
     ptx = _redeclare(compiled.asm["ptx"], facts.name, launch.name, [declared.index(name) for name in order])
     spare = 1 if facts.global_scratch_size else 2
     return Kernel(launch.name, ptx, 32 * facts.num_warps, facts.shared, facts.global_scratch_size, spare)
+
+
+def spilled_bytes(ptx: bytes, architecture: str) -> int:
+    """How many a thread has no registers for, once the PTX is assembled."""
+    with temporary_folder() as folder:
+        (folder / "kernel.ptx").write_bytes(ptx)
+        command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch={ASSEMBLED_FOR[architecture]}", "kernel.ptx"]
+        done = subprocess.run(command, check=True, cwd=folder, capture_output=True, text=True)
+    return max(map(int, re.findall(r"(\d+) bytes spill stores", done.stderr)))
 
 
 def _redeclare(ptx: str, old: str, name: str, order: list[int]) -> str:

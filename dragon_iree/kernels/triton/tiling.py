@@ -1,8 +1,14 @@
-"""Tile sizes. They are data: `build_tools/tune.py` writes `tiles/<architecture>.json`."""
+"""Tile sizes. They are data: `build_tools/tune.py` writes `tiles/<architecture>.json`.
 
+A kernel has one tile there, or several, each under the largest D that it serves. The last serves any.
+"""
+
+import itertools
 import json
-from dataclasses import dataclass, replace
+import re
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from dragon_iree.kernels.arrays import next_power_of_two
 
@@ -32,6 +38,10 @@ class Tile:
     # Scores only. None: a launch of their own. Otherwise they share the scan's launch, and this
     # percentage of the scan's tiles is interleaved with theirs.
     interleaved: int | None = None
+    # The projection only. Whether it is the kernel of `bodies/streamed.py`.
+    streamed: bool = False
+    # There and in `chunk_output`: in how many parts a tile is finished.
+    parts: int = 1
 
     def within(self, m: int | None = None, n: int | None = None, k: int | None = None) -> "Tile":
         """This tile, shrunk where a dimension that is fixed at build time is smaller."""
@@ -40,7 +50,8 @@ class Tile:
             for name, size in (("m", m), ("n", n), ("k", k))
             if size is not None
         }
-        return replace(self, **sizes)  # type: ignore[arg-type]
+        parts = min(self.parts, sizes.get("n", self.n) // SMALLEST)
+        return replace(self, **sizes, parts=parts)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -51,9 +62,40 @@ class Tiling:
     tiles: dict[str, Tile]
 
     @classmethod
-    def load(cls, architecture: str, dtype: str) -> "Tiling":
+    def load(cls, architecture: str, dtype: str, embd: int) -> "Tiling":
         table = json.loads((FOLDER / f"{architecture}.json").read_text())[width_class(dtype)]
-        return cls(table["chunk"], {name: Tile(**tile) for name, tile in table["tiles"].items()})
+        return cls(table["chunk"], {name: _chosen(tiles, embd) for name, tiles in table["tiles"].items()})
+
+
+def _chosen(tiles: dict[str, Any], embd: int) -> Tile:
+    if "m" in tiles:
+        return Tile(**tiles)
+    *_, last = tiles.values()
+    return Tile(**next((tile for most, tile in tiles.items() if embd <= int(most)), last))
+
+
+def brief(tile: Tile) -> dict[str, Any]:
+    defaults = asdict(Tile(0, 0, 0))
+    return {key: value for key, value in asdict(tile).items() if value != defaults[key]}
+
+
+def save(architecture: str, dtype: str, name: str, by_embd: dict[int, Tile], device: str) -> None:
+    table = json.loads((path := FOLDER / f"{architecture}.json").read_text())
+    tiles = table[width_class(dtype)]["tiles"]
+    known = (
+        {}
+        if "m" in tiles.get(name, {})
+        else {int(most): Tile(**each) for most, each in tiles.get(name, {}).items()}
+    )
+    rows = sorted((known | by_embd).items())
+    # A tile that the next D also has need not be listed.
+    needed = [row for row, after in itertools.pairwise(rows) if row[1] != after[1]] + rows[-1:]
+    kept = {most: brief(tile) for most, tile in needed}
+    tiles[name], table["tuned_on"] = kept if len(kept) > 1 else kept.popitem()[1], device
+    text = json.dumps(table, indent=2)
+    path.write_text(
+        re.sub(r"\{\s+([^{}]*?)\s+\}", lambda tile: f"{{{' '.join(tile[1].split())}}}", text) + "\n"
+    )
 
 
 def width_class(dtype: str) -> str:

@@ -10,7 +10,7 @@ For a chunk entered with state S, and with a, b, M, A and P as `primitives` defi
 """
 
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -89,11 +89,13 @@ def forward(
     return context, final
 
 
-def forward_saving(query: jax.Array, value: jax.Array, decay: jax.Array) -> tuple[jax.Array, Residuals]:
+def forward_saving(
+    query: jax.Array, value: jax.Array, decay: jax.Array, names: Collection[str]
+) -> tuple[jax.Array, Residuals]:
     """The context from no state, and residuals for `backward`."""
     heads, chunk = query.shape[1], chunk_size(query.shape[2])
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
-    s, a, residuals = save_chunks(query, bv, decay, chunk=chunk)
+    s, a, residuals = save_chunks(query, bv, decay, names, chunk=chunk)
     context, _ = primitives.chunk_output(
         query, s, a, value, decay, form="context", first=False, heads=heads, chunk=chunk
     )
@@ -108,12 +110,13 @@ def backward(
     decay: jax.Array,
     grad_rho: jax.Array | None,
     needs: Collection[str],
-    residuals: Residuals = (),
+    residuals: Residuals | None = None,
+    query_gradient: Callable[..., Any] = primitives.chunk_output,
 ) -> dict[str, jax.Array]:
     """The gradients of "query" and "value", and those of "rho" and "decay" that `needs` names.
 
     The states, one to a chunk, and the scores are computed again, unless there are `residuals`. Those do not
-    serve the gradient of "decay".
+    serve the gradient of "decay". A layer passes a `query_gradient` that also does what follows it.
     """
     _, heads, time, _ = query.shape
     chunk, probing = chunk_size(time), "decay" in needs
@@ -135,7 +138,7 @@ def backward(
         query, ds, a, grad_context, decay,
         form="value", first=has_ds, heads=value.shape[1], probe=value if probing else None, chunk=chunk,
     )  # fmt: skip
-    dquery, from_a = primitives.chunk_output(
+    dquery, from_a = query_gradient(
         grad_context, s, p, query, decay,
         form="query", first=has_s, heads=heads, more=(bv, ds, has_ds), probe=query if probing else None,
         chunk=chunk,

@@ -4,6 +4,8 @@ What they save is each target's own, and means something only to the same target
 and decay. These definitions save zeros, and compute both again.
 """
 
+from collections.abc import Collection
+
 import jax
 import jax.numpy as jnp
 
@@ -11,7 +13,8 @@ from dragon_iree._core.residuals import widths
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention.primitives import chunk_states_scores
 
-Residuals = tuple[jax.Array, ...]
+# The "scores", and maybe the "states".
+Residuals = dict[str, jax.Array]
 
 
 @primitive
@@ -21,14 +24,14 @@ def zeros(query: jax.Array, *, width: int) -> jax.Array:
 
 @primitive
 def save_chunks(
-    query: jax.Array, decayed: jax.Array, decay: jax.Array, *, chunk: int
+    query: jax.Array, decayed: jax.Array, decay: jax.Array, names: Collection[str], *, chunk: int
 ) -> tuple[jax.Array, jax.Array, Residuals]:
-    """The states and the scores for `chunk_output`, and the residuals."""
+    """The states and the scores for `chunk_output`, and the residuals that `names` has."""
     states, _, scores, _ = chunk_states_scores(
         query, decayed, decay, None, final=False, for_decay=False, chunk=chunk
     )
-    room = widths(decayed.shape[3], query.shape[3]).values()
-    return states, scores, tuple(zeros(query, width=width) for width in room)
+    room = widths(decayed.shape[3], query.shape[3])
+    return states, scores, {name: zeros(query, width=room[name]) for name in names}
 
 
 @primitive
@@ -36,4 +39,4 @@ def restore_chunks(
     query: jax.Array, decayed: jax.Array, decay: jax.Array, residuals: Residuals, *, chunk: int
 ) -> tuple[jax.Array, ...]:
     """The same states and scores."""
-    return save_chunks(query, decayed, decay, chunk=chunk)[:2]
+    return save_chunks(query, decayed, decay, (), chunk=chunk)[:2]

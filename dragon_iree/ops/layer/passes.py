@@ -9,6 +9,7 @@ x and its gradient are in the accumulation dtype, and `rounded` is x in the comp
 tensors only a * y goes from one pass to the other: one cheap kernel gives `a` and the query again.
 """
 
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ import jax.numpy as jnp
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows, Weights
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention import recurrent_attention as attention
+from dragon_iree.ops.attention.primitives import chunk_output
 from dragon_iree.ops.attention.residuals import Residuals
 from dragon_iree.ops.norm.primitives import add, layer_norm, layer_norm_backward
 from dragon_iree.ops.projection import relu_lowrank as projection
@@ -26,6 +28,7 @@ from dragon_iree.ops.projection.primitives import (
     input_gradient,
     project,
     project_rope,
+    rope_backward,
     weight_gradient,
 )
 
@@ -36,9 +39,10 @@ class Saved(NamedTuple):
     """What the backward pass takes from the forward one."""
 
     context: jax.Array
-    ay: jax.Array
+    # Without it, the backward pass computes it again.
+    ay: jax.Array | None
     merged: jax.Array
-    chunks: Residuals = ()
+    chunks: Residuals
 
 
 class Output(NamedTuple):
@@ -82,9 +86,9 @@ def forward(
     *,
     scale: jax.Array | None = None,
     dropout: Dropout | None = None,
-    saves_chunks: bool = False,
+    saves_chunks: Collection[str] = (),
 ) -> Output:
-    """With `dropout`, even at a rate of 0, this is training. `saves_chunks` takes no rho.
+    """With `dropout`, even at rate 0, this is training. `saves_chunks` names residuals, and takes no rho.
 
     With `scale` [B,H,1,1] the state is scale * rho, before and after.
     """
@@ -92,7 +96,7 @@ def forward(
     # The attention is linear in its state and its value together.
     value, chunks = rounded if scale is None else (x / scale).astype(rounded.dtype), Residuals()
     if saves_chunks:
-        context, chunks = attention.forward_saving(query, value, weights.decay)
+        context, chunks = attention.forward_saving(query, value, weights.decay, saves_chunks)
     else:
         context, rho = attention.forward(query, value, rho, weights.decay, rho is not None)
     context = context if scale is None else context * scale
@@ -103,6 +107,15 @@ def forward(
     return Output(x, rho, saved=Saved(context, ay, merged, chunks))
 
 
+@primitive
+def latent_gradient(a: Any, da: Any, mask: Any, rope: Rope | None, *arguments: Any, **options: Any) -> Any:
+    """`chunk_output` for the query's gradient, which joins `gate_backward`'s `da` in the encoder's dz."""
+    dquery, terms = chunk_output(*arguments, **options)
+    if rope:
+        return rope_backward(dquery, da, a, mask, rope, summed=False)[0], terms
+    return jnp.where(a == 0, 0, add(dquery, da, dtype=a.dtype)), terms
+
+
 def backward(
     x: jax.Array,
     rounded: jax.Array,
@@ -110,7 +123,7 @@ def backward(
     rope: Rope | None,
     rho: jax.Array | None,
     saved: Saved,
-    rate: jax.Array,
+    dropout: Dropout,
     grad: jax.Array,
     needs: Collection[str] = (),
 ) -> dict[str, Any]:
@@ -119,19 +132,19 @@ def backward(
     dsum = layer_norm_backward(add(x, layer_norm(merged), dtype=x.dtype), grad)
     dmerged = layer_norm_backward(merged, dsum)
     a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
-    dz, da = gate_backward(dmerged, weights.decoder, a, ay, rate)
-    second = projection.gradients(layer_norm(context), weights.encoder_v, dz, mask, ("x", "weight"))
+    normal = layer_norm(context)
+    ay = project(normal, weights.encoder_v, weights.relu_v, a, dropout) if ay is None else ay
+    dz, da = gate_backward(dmerged, weights.decoder, a, ay, dropout.rate)
+    ddecoder = weight_gradient(dmerged, ay, mask)
+    second = projection.gradients(normal, weights.encoder_v, dz, mask, ("x", "weight"))
     dcontext = layer_norm_backward(context, second["x"])
-    through = attention.backward(query, rounded, dcontext, rho, weights.decay, None, needs, chunks)
-    inputs = rounded, weights.encoder, weights.relu
-    if rope:
-        first = projection.backward_rope(*inputs, rope, a, da, through["query"], ("x", "weight"))
-    else:
-        first = projection.backward(*inputs, add(da, through["query"], dtype=da.dtype), ("x", "weight"))
+    onward = functools.partial(latent_gradient, a, da, mask, rope)
+    through = attention.backward(query, rounded, dcontext, rho, weights.decay, None, needs, chunks, onward)
+    first = projection.gradients(rounded, weights.encoder, through["query"], mask, ("x", "weight"))
     return {
         "x": add(dsum, through["value"], first["x"], dtype=x.dtype),
         "encoder": first["weight"],
         "encoder_v": second["weight"],
         "rho": through.get("rho"),
-        "decoder": weight_gradient(dmerged, ay, mask),
+        "decoder": ddecoder,
     }

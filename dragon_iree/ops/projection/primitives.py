@@ -35,14 +35,17 @@ def dequantize(weight: Rows, dtype: Any) -> jax.Array:
     return (rows if scales is None else rows.astype(scales.dtype) * scales[..., None]).astype(dtype).mT
 
 
+def _dense(weight: Rows, relu: Relu, dtype: Any) -> tuple[jax.Array, Relu]:
+    return dequantize(weight, dtype), relu._replace(bias=jnp.zeros(weight.rows.shape[:2], relu.mask.dtype))
+
+
 @primitive
 def project(
     x: jax.Array, weight: Any, relu: Relu, gate: jax.Array | None = None, dropout: Dropout | None = None
 ) -> jax.Array:
     """y = max(z + bias - threshold, 0) * mask, times any gate. Dropout scales what it keeps."""
     if isinstance(weight, Rows):
-        bias = jnp.zeros(weight.rows.shape[:2], relu.mask.dtype)
-        return project(x, dequantize(weight, x.dtype), relu._replace(bias=bias), gate, dropout)
+        return project(x, *_dense(weight, relu, x.dtype), gate, dropout)
     y = activate(_times_weight(x, weight), relu)
     y = y if gate is None else y * gate
     if dropout:
@@ -58,6 +61,8 @@ def rotate(y: jax.Array, rope: Rope) -> jax.Array:
 @primitive
 def project_rope(x: jax.Array, weight: Any, relu: Relu, rope: Rope | None) -> tuple[jax.Array, jax.Array]:
     """y, and the query: rope(y), or without rope y itself."""
+    if isinstance(weight, Rows):
+        return project_rope(x, *_dense(weight, relu, x.dtype), rope)
     y = project(x, weight, relu)
     return y, rotate(y, rope) if rope else y
 
@@ -86,7 +91,8 @@ def gate_backward(
     """dz and the gate's gradient, where x W is the gradient of `gated`: a y with its gate and its dropout.
 
     `gated` is 0 where the ReLU was inactive or the place dropped, and over the gate it is y. So no mask is
-    kept, and z is not computed again. The gate is a ReLU's result: where it is 0, its gradient is anything.
+    kept, and z is not computed again. The gate is a ReLU's result: where it is 0 its gradient is anything,
+    and a kernel may leave a mark there for its own `latent_gradient`.
     """
     grad = _times_weight(x, weight)
     dz = jnp.where(gated == 0, 0, grad * gate / (1 - rate))

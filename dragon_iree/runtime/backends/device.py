@@ -75,13 +75,10 @@ class Device:
             ) from error
         self.hal, self.enter = self.backend.hal, self.backend.enter
         self._allocator, self._host_visible = self.hal.allocator, self.backend.host_visible
-        self.timeline = self.new_timeline()
+        self.timeline = Timeline(self.hal, polls=self.backend.polls)
         for holder in list(self.holders):
             if hasattr(holder, "restart"):
                 holder.restart()
-
-    def new_timeline(self) -> Timeline:
-        return Timeline(self.hal, polls=self.backend.polls)
 
     def close(self) -> None:
         for holder in list(self.holders):

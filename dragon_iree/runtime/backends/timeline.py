@@ -21,7 +21,6 @@ class Timeline:
 
     def __init__(self, hal: Any, *, polls: bool) -> None:
         self._polls, self._goal = polls, 0
-        self._left_running = False
         # How many semaphores have failed.
         self.failures = 0
         # In one tuple, so that the device outlives the semaphore. `Storage` says why.
@@ -37,18 +36,7 @@ class Timeline:
         self._goal += 1
         fence.insert(self._held[1], self._goal)
 
-    def reached(self) -> Any:
-        """A fence for the end of the latest `run`."""
-        return rt.HalFence.create_at(self._held[1], self._goal)
-
-    def finish(self) -> None:
-        """Waits for what a `run` without `waits` has queued, if anything."""
-        if self._left_running:
-            self.run(lambda: None)
-
-    def run(
-        self, submit: Callable[..., None], *arguments: Any, expected: float = 0, waits: bool = True
-    ) -> None:
+    def run(self, submit: Callable[..., None], *arguments: Any, expected: float = 0) -> None:
         """`submit` is one of IREE's own functions, so an interrupt can come only after it has queued.
 
         Each waking takes a core from a worker, so a sleep lasts for most of any seconds that are `expected`.
@@ -57,9 +45,7 @@ class Timeline:
         began = time.perf_counter()
         try:
             submit(*arguments)
-            if not waits:
-                self._left_running = True
-            while waits and done.query() != goal:
+            while done.query() != goal:
                 waited = time.perf_counter() - began
                 if self._polls and waited < POLL_SECONDS:
                     _give_way()

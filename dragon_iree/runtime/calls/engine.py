@@ -21,6 +21,13 @@ MOST_REMEMBERED = 1024
 SPLIT = "split the batch, or split the tokens and carry rho"
 
 
+def check_rows(manifest: Manifest, batch: int, time: int) -> None:
+    if batch * manifest.heads * time > MOST_ROWS:
+        raise Unsupported(
+            f"B * H * T: got {batch} * {manifest.heads} * {time}, and the limit is {MOST_ROWS}; {SPLIT}"
+        )
+
+
 class Engine:
     def __init__(
         self, manifest: Manifest, target: Target, vmfb: bytes, device: Device, weights: bytes | None
@@ -64,11 +71,7 @@ class Engine:
     def _check_limits(self, entry: Entry, batch: int, time: int) -> None:
         """Refuses sizes past a limit of the modules or of the device."""
         backend, name = self.device.backend, self.device.name
-        if batch * self.manifest.heads * time > MOST_ROWS:
-            raise Unsupported(
-                f"B * H * T: got {batch} * {self.manifest.heads} * {time}, "
-                f"and the limit is {MOST_ROWS}; {SPLIT}"
-            )
+        check_rows(self.manifest, batch, time)
         axes = {"B": batch, "T": time, "D": self.manifest.embd, "N": self.manifest.latent}
         axes["N"] = max(axes["N"], self.manifest.longest_merge)
         if self.usage[entry.name].kernels == "codegen":

@@ -14,7 +14,7 @@ from dragon_iree._core.errors import DragonError
 from dragon_iree.bundle import Entry, Tensor
 from dragon_iree.runtime.backends.device import Device, first_line
 from dragon_iree.runtime.backends.storage import Storage
-from dragon_iree.runtime.backends.timeline import FAILURES, Timeline
+from dragon_iree.runtime.backends.timeline import FAILURES
 
 # The device, the fence to signal, and IREE's lists of arguments and results. `Storage` says why in a tuple.
 Arguments = tuple[Any, Any, Any, Any]
@@ -123,8 +123,8 @@ class Executable:
         """The bytes of the entry point's "scratch", or of its largest "binding"."""
         return self._call(f"{entry.name}_{what}_size", batch, time).get_variant(0)
 
-    def arguments(self, signature: Signature, storages: Sequence[Storage], after: Any = None) -> Arguments:
-        """`storages` are the inputs', the results' and the scratch's. Each call awaits the fence `after`.
+    def arguments(self, signature: Signature, storages: Sequence[Storage]) -> Arguments:
+        """`storages` are the inputs', the results' and the scratch's.
 
         They serve many calls, until the timeline has another semaphore.
         """
@@ -134,31 +134,17 @@ class Executable:
             push(storage.view(shape, dtype))
         for storage in storages[len(signature.inputs) :]:
             push(storage.ref)
-        push(self._at_once if after is None else after.ref)
+        push(self._at_once)
         push(fence.ref)
         return self._device.hal, fence, values, rt.VmVariantList(4)
 
-    def submit(
-        self, signature: Signature, arguments: Arguments, expected: float = 0, queue: Timeline | None = None
-    ) -> None:
-        """Makes the call, and returns when the device has finished. That is `expected` to take some seconds.
-
-        With a `queue` of its own it returns at once. `finish` must then follow, even if this raises.
-        """
-        (_, fence, values, results), timeline = arguments, queue or self._device.timeline
+    def submit(self, signature: Signature, arguments: Arguments, expected: float = 0) -> None:
+        """Makes the call, and returns when the device has finished: after about `expected` seconds."""
+        (_, fence, values, results), timeline = arguments, self._device.timeline
         timeline.advance(fence)
         try:
-            timeline.run(
-                self._context.invoke, signature.function, values, results, expected=expected, waits=not queue
-            )
+            timeline.run(self._context.invoke, signature.function, values, results, expected=expected)
         except FAILURES as error:
-            raise self._failure(signature, error) from error
-
-    def finish(self, signature: Signature, timeline: Timeline) -> None:
-        try:
-            timeline.finish()
-        except FAILURES as error:
-            raise self._failure(signature, error) from error
-
-    def _failure(self, signature: Signature, error: Exception) -> DragonError:
-        return DragonError(f"{signature.name} failed on {self._device.name}: {first_line(error)}")
+            raise DragonError(
+                f"{signature.name} failed on {self._device.name}: {first_line(error)}"
+            ) from error

@@ -3,29 +3,58 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-OURS, UNFUSED, PLAIN, TUNED = "dragon_iree", "dragon_iree, op by op", "plain PyTorch", "tuned PyTorch"
-COMPILED, CURVES = ", torch.compile", "loss curve"
-CONTENDERS = OURS + COMPILED, OURS, UNFUSED + COMPILED, PLAIN + COMPILED, TUNED + COMPILED
-SIZES = {"heads": 4, "embd": 256, "latent": 8192}
+OURS, TUNED, PLAIN = "dragon_iree", "tuned PyTorch", "plain PyTorch"
+SM80, UNFUSED, RECOMPUTE = (f"{OURS}, {how}" for how in ("cuda-sm80", "fused=False", "recompute=True"))
+CURVES, STEPS, SEEDS = "loss curve", 300, (0, 1, 2)
 
 
 class Case(NamedTuple):
+    name: str
+    heads: int
+    embd: int
+    latent: int
     batch: int
     time: int
-    dropout: float
+    contenders: tuple[str, ...] = (OURS, TUNED)
 
     @property
-    def label(self) -> str:
-        return f"{self.batch}, {self.time:,}, {self.dropout:g}"
+    def sizes(self) -> dict[str, Any]:
+        return {"heads": self.heads, "embd": self.embd, "latent": self.latent}
+
+    def bundle(self, contender: str) -> str:
+        return "-".join(map(str, (*self.sizes.values(), "cuda-sm80" if contender == SM80 else "cuda-sm90")))
 
 
-CASES = [Case(*shape, dropout) for shape in ((32, 512), (4, 4096)) for dropout in (0.0, 0.1)]
-# What the loss curves are made with.
-CURVE, STEPS = CASES[0], 300
+# The curves are made with the first.
+CASES = [
+    Case("25M", 4, 256, 8192, 32, 512, (OURS, SM80, UNFUSED, RECOMPUTE, TUNED, PLAIN)),
+    Case("long", 4, 256, 8192, 4, 4096),
+    Case("few", 4, 256, 8192, 4, 128),
+    Case("3M", 4, 128, 2048, 32, 512),
+    Case("D384", 6, 384, 4096, 16, 512),
+    Case("D512", 8, 512, 4096, 16, 512),
+    Case("odd", 4, 204, 3264, 32, 256),
+]
+ENTRIES = {
+    RECOMPUTE: {"layer_stateless", "layer_backward_recompute_stateless"},
+    UNFUSED: {
+        *("relu_lowrank_rotated", "relu_lowrank_rotated_backward_x_weight"),
+        *("recurrent_attention_stateless", "recurrent_attention_backward_stateless"),
+        *("relu_lowrank_gated_per_head", "relu_lowrank_gated_backward_x_weight_per_head"),
+        *("merge_heads", "merge_heads_backward"),
+    },
+}
 
 
 def build(suite: str, folder: Path) -> None:
     from dragon_iree import compiler
 
-    options: dict[str, Any] = {"target": "cuda-sm90", "dtype": "bf16", **SIZES}
-    compiler.build(folder, **options, entries="all", modules_only=True)
+    bundles: dict[str, tuple[Case, set[str]]] = {}
+    for case in CASES:
+        usual = {"layer_backward_keeping" if case.time > 512 else "layer_backward_scores"}
+        for name in (each for each in case.contenders if each.startswith(OURS)):
+            bundles.setdefault(case.bundle(name), (case, set()))[1].update(ENTRIES.get(name, usual))
+    for name, (case, entries) in bundles.items():
+        print(name, flush=True)
+        options: dict[str, Any] = {"target": name[name.index("cuda") :], "dtype": "bf16", **case.sizes}
+        compiler.build(folder / name, **options, entries=[f"={each}" for each in entries], modules_only=True)

@@ -1,5 +1,6 @@
 """The model's equations in plain PyTorch, with all T x T scores at once, as BDH is commonly trained."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -9,6 +10,8 @@ from torch.nn.functional import layer_norm
 from dragon_iree.torch import BDH
 
 MOST_TOKENS = 4096
+# Past LONG tokens the tuned model works chunkwise.
+LONG, CHUNK = 1024, 512
 
 
 class Plain(BDH):
@@ -30,8 +33,18 @@ class Plain(BDH):
         return x[:, 0] @ self.lm_head, None
 
 
+def _attend(query: Tensor, x: Tensor) -> Tensor:
+    if query.shape[2] <= LONG:
+        return (query @ query.mT).tril(-1) @ x
+    q, v = query.unflatten(2, (-1, CHUNK)), x.unflatten(1, (-1, CHUNK))
+    updates = q[:, :, :-1].mT @ v[:, :-1]
+    states = torch.stack(list(itertools.accumulate(updates.float().unbind(2))), 2).to(q.dtype)
+    carried = torch.nn.functional.pad(q[:, :, 1:] @ states, (0, 0, 0, 0, 1, 0))
+    return ((q @ q.mT).tril(-1) @ v + carried).flatten(2, 3)
+
+
 class Tuned(BDH):
-    """The same, with what a profile of it suggests: rope from a table, and no matmul over a broadcast."""
+    """The same, with what a profile suggests: rope from a table, no matmul over a broadcast, and chunks."""
 
     def __init__(self, **sizes: Any) -> None:
         super().__init__(**sizes)
@@ -47,7 +60,7 @@ class Tuned(BDH):
             a = torch.relu(x.view(1, -1, embd) @ self.encoder).view(heads, batch, time, latent)
             partner = a.unflatten(3, (-1, 2)).flip(4).flatten(3)
             query = (a * cos + partner * sin).to(a.dtype)
-            context = layer_norm((query @ query.mT).tril(-1) @ x, (embd,))
+            context = layer_norm(_attend(query, x), (embd,))
             ay = self.drop(a.flatten(1, 2) * torch.relu(context.flatten(1, 2) @ self.encoder_v))
             merged = (ay @ self.decoder.view(heads, latent, embd)).sum(0).view_as(x)
             x = layer_norm(x + layer_norm(merged, (embd,)), (embd,))

@@ -1,67 +1,66 @@
-"""Turns the training benchmark's JSON into a table and a plot in the docs."""
+"""Turns the training benchmark's JSON into tables and a plot in the docs."""
 
-import statistics
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 
-from build_tools.benchmark.results import ROOT, Results, table
-from build_tools.benchmark.suites.training.cases import (
-    CASES,
-    COMPILED,
-    CONTENDERS,
-    CURVE,
-    CURVES,
-    OURS,
-    PLAIN,
-    STEPS,
-    Case,
-)
+from build_tools.benchmark.results import ROOT, Record, Results, table
+from build_tools.benchmark.suites.training.cases import CASES, CURVES, OURS, SEEDS, STEPS, TUNED, Case
 
 # A curve ends at the mean of this many steps.
 LAST = 20
 
 
-def _rows(results: Results, case: Case) -> list[list[str]]:
-    plain, rows = results.right(PLAIN + COMPILED, case.label), []
-    for name in CONTENDERS:
-        record = results.right(name, case.label)
-        # Rounding flips ReLUs, so a gradient's error is judged beside the plain model's in the same dtype.
-        if not (record["error"] <= 1.25 * plain["error"] and abs(record["loss"] / plain["loss"] - 1) < 0.02):
-            raise SystemExit(f"{name} was wrong in {case}")
-        rows.append([
-            case.label,
-            name,
-            f"{record['milliseconds']:.1f}",
-            f"{plain['milliseconds'] / record['milliseconds']:.2f}x",
-            f"{record['bytes'] / 2**30:.2f}",
-            f"{record['bytes'] / plain['bytes']:.0%}",
-            f"{record['error']:.0e}",
-        ])  # fmt: skip
-    return rows
+def _checked(results: Results, case: Case, name: str) -> tuple[Record, Record]:
+    """Rounding flips ReLUs, so a gradient's error is judged beside the peer's in the same dtype."""
+    record, peer = results.right(name, case.name), results.right(TUNED, case.name)
+    if not (record["error"] <= 1.25 * peer["error"] and abs(record["loss"] / peer["loss"] - 1) < 0.02):
+        raise SystemExit(f"{name} was wrong in {case.name}")
+    return record, peer
 
 
-def _plot(curves: dict[str, list[float]], file: Path) -> None:
+def _row(results: Results, case: Case, name: str) -> list[str]:
+    record, peer = _checked(results, case, name)
+    return [
+        case.name,
+        name,
+        *(f"{record[key]:.1f}" for key in ("launched_ms", "graph_ms")),
+        f"{peer['milliseconds'] / record['milliseconds']:.2f}x",
+        f"{record['bytes'] / 2**30:.1f}",
+        f"{record['error']:.0e}",
+    ]
+
+
+def _headline(results: Results, case: Case) -> list[str]:
+    ours, peer = (each["milliseconds"] for each in _checked(results, case, OURS))
+    sizes = f"{case.heads}, {case.embd}, {case.latent}", f"{case.batch}, {case.time}"
+    return [case.name, *sizes, f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}x"]
+
+
+def _plot(curves: dict[str, np.ndarray], file: Path) -> None:
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "dragon_iree"}
     figure, axes = plt.subplots(figsize=(7, 3), layout="constrained")
-    for (name, losses), width in zip(curves.items(), (2.5, 0.8), strict=True):
-        axes.plot(range(1, STEPS + 1), losses, label=name, linewidth=width)
-    axes.set(xlabel="step", ylabel="training loss")
+    for name, losses in curves.items():
+        axes.fill_between(range(1, STEPS + 1), losses.min(0), losses.max(0), alpha=0.5, label=name)
+    axes.set(xlabel="step", ylabel=f"training loss, over {len(SEEDS)} seeds")
     axes.legend()
     figure.savefig(file, metadata={"Date": None})
 
 
 def sections(results: Results) -> dict[str, str]:
-    curves = {each: results.right(each + COMPILED, CURVES)["losses"] for each in (OURS, PLAIN)}
-    header = ["B, T, dropout", "runs it", "ms", "speed", "peak GiB", "memory", "error"]
-    rows = [row for case in CASES for row in _rows(results, case)]
+    curves = {name: np.array(results.right(name, CURVES)["losses"]) for name in (OURS, TUNED)}
     _plot(curves, file := ROOT / "docs" / "speed-training.svg")
-    ours, plain = (statistics.mean(losses[-LAST:]) for losses in curves.values())
+    header = ["shape", "runs it", "ms", "in a CUDA graph", "lead", "peak GiB", "error"]
+    ends = ([name, *(f"{each:.3f}" for each in losses[:, -LAST:].mean(1))] for name, losses in curves.items())
     parts = [
-        table(header, rows),
-        f"![Both loss curves]({file.name})",
-        f"With B={CURVE.batch} and T={CURVE.time}, the mean loss of the last {LAST} steps is "
-        f"{ours:.4f} with ours and {plain:.4f} with the plain model:\n{abs(ours / plain - 1):.2%} apart.",
+        table(header, (_row(results, case, name) for case in CASES for name in case.contenders)),
         results.measured(),
+        f"![The spread of both losses]({file.name})",
+        table([f"mean loss of the last {LAST} steps", *(f"seed {seed}" for seed in SEEDS)], ends),
     ]
-    return {"training": "\n\n".join(parts)}
+    top = [f"a step on {results.right('machine')['device']}", "H, D, N", "B, T", "ours, ms", TUNED, "lead"]
+    return {
+        "training": "\n\n".join(parts),
+        "training-headline": table(top, (_headline(results, case) for case in CASES)),
+    }

@@ -9,7 +9,8 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import head_decay, token_weights
-from dragon_iree.kernels.triton.bodies.tiles import matrices, state_index, store_term, tokens
+from dragon_iree.kernels.triton.bodies.epilogues import columns_of, rotated, through_relu
+from dragon_iree.kernels.triton.bodies.tiles import matrices, own_tiles, state_index, store_term, tokens
 
 
 @triton.jit
@@ -38,34 +39,41 @@ def _read(X, States, bh, state, t, column, total, TRANSPOSED: tl.constexpr, PREC
 
 @triton.jit
 def chunk_output(
-    x, states, scores, y, decay, bv, ds, probe, out, terms, B, T, tiles, y_share, probe_share, first, has_ds,
+    x, states, scores, y, decay, bv, ds, probe, dgate, position, units, rest, out, terms,
+    B, T, tiles, y_share, probe_share, first, has_ds,
     H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
-    OVERLAP: tl.constexpr, PACKED: tl.constexpr,
+    OVERLAP: tl.constexpr, PACKED: tl.constexpr, PARTS: tl.constexpr, LOOPS: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
     """out [B,H,T,WIDTH] = w (x states) + scores y, for x [B,H,T,K]. Each program loops over tiles.
 
     With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
+    With `dgate`, dQ goes on through rope and the ReLU, and `out` is the projection's dz.
     """
     TRANSPOSED: tl.constexpr = FORM == "query"
     WHICH: tl.constexpr = "b" if FORM == "value" else "a"
     across, down, chunks = tl.cdiv(WIDTH, BN), tl.cdiv(T, BM), tl.cdiv(T, CHUNK)
-    X, Y = tokens(x, B * H, T, K, BM, BK, TMA), tokens(y, B * H // y_share, T, WIDTH, BK, BN, TMA)
-    States = _states(states, B * H * chunks, K, WIDTH, BK, BN, TRANSPOSED, TMA)
+    # Where the copy engine cannot read the states, their addresses take registers that a deep step lacks.
+    RK: tl.constexpr = 16 if TRANSPOSED and TMA and K % 8 != 0 else BK
+    X, Y = tokens(x, B * H, T, K, BM, RK, TMA), tokens(y, B * H // y_share, T, WIDTH, BK, BN, TMA)
+    States = _states(states, B * H * chunks, K, WIDTH, RK, BN, TRANSPOSED, TMA)
     if FORM == "value":
         Scores = tokens(scores, B * H, T, CHUNK, BK, BM, TMA)
     else:
         Scores = tokens(scores, B * H, T, CHUNK, BM, BK, TMA)
     if FORM == "query":
         BV, DS = (
-            tokens(bv, B * H, T, K, BM, BK, TMA),
-            _states(ds, B * H * chunks, K, WIDTH, BK, BN, True, TMA),
+            tokens(bv, B * H, T, K, BM, RK, TMA),
+            _states(ds, B * H * chunks, K, WIDTH, RK, BN, True, TMA),
         )
     if probe is not None:
         Probe = tokens(probe, B * H // probe_share, T, WIDTH, BM, BN, TMA)
-    Out = tokens(out, B * H, T, WIDTH, BM, BN, TMA and FORM != "value")
+    if dgate is not None:
+        DGate = tokens(dgate, B * H, T, WIDTH, BM, BN, TMA, PARTS)
+    Out = tokens(out, B * H, T, WIDTH, BM, BN, TMA and FORM != "value", PARTS)
 
-    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), num_stages=OVERLAP):
+    for turn in tl.range(own_tiles(tiles, LOOPS), num_stages=OVERLAP):
+        tile = tl.program_id(0) + turn * tl.num_programs(0)
         column, t, bh = tile % across * BN, tile // across % down * BM, tile // across // down
         c = t // CHUNK
         start, stop = c * CHUNK, tl.minimum(c * CHUNK + CHUNK, T)
@@ -94,6 +102,12 @@ def chunk_output(
             else:
                 weights = Scores.load(bh, t, s - start)
             total = tl.dot(weights, Y.load(bh // y_share, s, column), total, input_precision=PRECISION)
-        Out.store(bh, t, column, total)
+        for part in tl.static_range(PARTS):
+            done, n = columns_of(total, part, PARTS), column + part * (BN // PARTS)
+            if units is not None:
+                done = rotated(done, tl.load(position + bh // H) + t, units, rest, n, WIDTH, -1)
+            if dgate is not None:
+                done = through_relu(done, DGate.load(bh, t, n))
+            Out.store(bh, t, n, done)
         if probe is not None:
             store_term(terms, tile, tiles, B, H, dg)

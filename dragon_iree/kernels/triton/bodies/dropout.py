@@ -19,9 +19,9 @@ def _mixed(number):
 
 @triton.jit
 def dropped(y, lines, latents, first_seed, second_seed, rate):
-    """`y` has a row for each of the `latents`, and a column for each of the `lines` of [B H T, N]."""
+    """The `lines` and `latents` of [B H T, N] broadcast to the shape of `y`."""
     least = (rate * 2.0**24).to(tl.uint32)
     if least > 0:
-        bits = _stirred(_mixed(lines + first_seed)[None, :] ^ _mixed(latents + second_seed)[:, None])
+        bits = _stirred(_mixed(lines + first_seed) ^ _mixed(latents + second_seed))
         y = tl.where(bits > (least << 8) - 1, y * (1 / (1 - rate)), 0.0)
     return y

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
+from dragon_iree.kernels.triton.bodies.epilogues import relu
 from dragon_iree.kernels.triton.bodies.norms import norm
-from dragon_iree.kernels.triton.bodies.projection import relu
 from dragon_iree.kernels.triton.bodies.tiles import matrices, tokens, vector
 
 

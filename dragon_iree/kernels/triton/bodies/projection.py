@@ -4,8 +4,16 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.dropout import dropped
+from dragon_iree.kernels.triton.bodies.epilogues import gate_gradients, relu
 from dragon_iree.kernels.triton.bodies.planes import add_matmul, stacked
-from dragon_iree.kernels.triton.bodies.tiles import in_mma_layout, matrices, tokens, vector
+from dragon_iree.kernels.triton.bodies.tiles import (
+    in_mma_layout,
+    matrices,
+    padded,
+    side_by_side,
+    tokens,
+    vector,
+)
 
 
 @triton.jit
@@ -29,11 +37,6 @@ def _any(flags):
 
 
 @triton.jit
-def relu(z):
-    return tl.maximum(z, 0.0, tl.PropagateNan.ALL)
-
-
-@triton.jit
 def next_tokens(bh, t, T, H: tl.constexpr, STEP: tl.constexpr):
     """The next tile of one head's tokens, in this batch row or in the next."""
     more = t + STEP < T
@@ -54,7 +57,7 @@ def in_registers(w, dtype: tl.constexpr):
 def _resident(W, h, D0: tl.constexpr, n, DEPTH: tl.constexpr):
     """DEPTH rows of W, transposed, in registers. It is joined from thin tiles: a whole one would spill."""
     if DEPTH > W.R:
-        w = tl.cat(_resident(W, h, D0, n, DEPTH // 2), _resident(W, h, D0 + DEPTH // 2, n, DEPTH // 2), dim=1)
+        w = side_by_side(_resident(W, h, D0, n, DEPTH // 2), _resident(W, h, D0 + DEPTH // 2, n, DEPTH // 2))
     else:
         w = W.load(h, D0, n).T
         if w.dtype.primitive_bitwidth == 16:
@@ -97,7 +100,7 @@ def project(
                 DGate.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
             bh, t = next_tokens(bh, t, T, H, BM)
     else:
-        X = tokens(x, B * H // share * stacked(PRECISION), T, D, BM, BK, TMA)
+        X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BM, BK, TMA)
         W = matrices(weight, H, D, N, min(BK, 32) if RESIDENT else BK, BN, TMA)
         if grad is not None:
             Grad = tokens(grad, B * H, T, N, BM, BN, TMA and RESIDENT)
@@ -135,14 +138,11 @@ def project(
             if masked:
                 y = tl.where((m == 0)[:, None], 0.0, y * m[:, None])
             if seed is not None:
-                y = dropped(y, bh * T + t + tl.arange(0, BM), columns, first_seed, second_seed, chance)
+                lines = bh * T + t + tl.arange(0, BM)
+                y = dropped(y, lines[None, :], columns[:, None], first_seed, second_seed, chance)
             if gated is not None:
-                a, ay = Gate.load(bh, t, n).T.to(tl.float32), Gated.load(bh, t, n).T.to(tl.float32)
-                # A division takes several times the instructions.
-                root = tl.rsqrt(tl.maximum(a, 2.0**-126))
-                ratio = ay * root * root
-                DGate.store(bh, t, n, (ratio * y).to(out.dtype.element_ty).T)
-                y = tl.where(ratio == 0, 0.0, y * a * (1 / (1 - chance)))
+                y, both = gate_gradients(y, Gate.load(bh, t, n).T, Gated.load(bh, t, n).T, chance)
+                DGate.store(bh, t, n, both.T)
             elif dgate is not None:
                 DGate.store(bh, t, n, (y * (z - level[:, None])).to(out.dtype.element_ty).T)
                 y *= Gate.load(bh, t, n).T.to(tl.float32)
@@ -156,41 +156,50 @@ def project(
 
 @triton.jit
 def input_gradient(
-    dz, weight, mask, out, B, T,
+    dz, weight, mask, out, B, T, splits,
     H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """out[b,h] = dz[b,h] W[h]'"""
-    tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(T, BM)
+    """out[b,h,split] = dz[b,h] W[h]', summed over one of `splits` spans of the latents."""
+    tile, split, across, down = (
+        tl.program_id(0) // splits,
+        tl.program_id(0) % splits,
+        tl.cdiv(D, BN),
+        tl.cdiv(T, BM),
+    )
     d, t, rest = tile % across * BN, tile // across % down * BM, tile // across // down
     h = rest // B
     bh = rest % B * H + h
     DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H * stacked(PRECISION), D, N, BN, BK, TMA)
     live = live_tiles(mask, N, BK)
     dx = tl.zeros((BM, BN), tl.float32)
-    start, stop = tl.zeros((), tl.int32), tl.cdiv(N, BK)
+    span = tl.cdiv(tl.cdiv(N, BK), splits)
+    start, stop = split * span, tl.minimum(split * span + span, tl.cdiv(N, BK))
     while start < stop:
         first, end = next_run(live, start, stop)
         for k in range(first, end):
             dx = add_matmul(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
         start = end
-    tokens(out, B * H, T, D, BM, BN, False).store(bh, t, d, dx)
+    tokens(out, B * H * splits, T, D, BM, BN, False).store(bh * splits + split, t, d, dx)
 
 
 @triton.jit
 def weight_gradient(
     x, dz, mask, out, B, T, share,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, SPLITS: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """out[h] = the sum over b of x[b,h]' dz[b,h], computed as dz' x."""
+    """out[split,h] = x[:,h]' dz[:,h] over one of SPLITS spans of the tokens, computed as dz' x."""
     tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(N, BM)
-    d, n, h = tile % across * BN, tile // across % down * BM, tile // across // down
-    X = tokens(x, B * H // share * stacked(PRECISION), T, D, BK, BN, TMA)
+    d, n, rest = tile % across * BN, tile // across % down * BM, tile // across // down
+    h, steps = rest % H, tl.cdiv(T, BK)
+    span = tl.cdiv(B * steps, SPLITS)
+    first = rest // H * span
+    X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BK, BN, TMA)
     DZ = tokens(dz, B * H, T, N, BK, BM, TMA)
     dw = tl.zeros((BM, BN), tl.float32)
-    bh, t = h, tl.zeros((), tl.int32)
-    for _ in range(_any(vector(mask, n, N, BM) != 0) * B * tl.cdiv(T, BK)):
+    bh, t = first // steps * H + h, first % steps * BK
+    for _ in range(_any(vector(mask, n, N, BM) != 0) * tl.minimum(span, B * steps - first)):
         dw = add_matmul(dw, DZ.load(bh, t, n).T, X, bh // share, t, d, False, PRECISION)
         bh, t = next_tokens(bh, t, T, H, BK)
-    matrices(out, H, D, N, BN, BM, False).store(h, d, n, dw.T)
+    matrices(out, SPLITS * H, D, N, BN, BM, False).store(rest, d, n, dw.T)

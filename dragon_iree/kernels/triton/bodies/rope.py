@@ -3,22 +3,9 @@
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.triton.bodies.projection import in_registers, next_tokens, relu
-from dragon_iree.kernels.triton.bodies.tiles import matrices, tokens, vector
-
-
-@triton.jit
-def cos_sin(at, offsets, whole, part):
-    """For the tokens `offsets` past `at`, and pairs that turn by (whole + part) * 2^-32 for each.
-
-    Within a tile, `part` adds under 2^-24 turns. These instructions are off by under 2^-20.
-    """
-    phase = at * whole + (at * part).to(tl.int32) + offsets * whole
-    angle = phase.to(tl.float32) * (6.283185307179586 / 2**32)
-    return tl.inline_asm_elementwise(
-        "cos.approx.f32 $0, $2; sin.approx.f32 $1, $2;", "=&r,=&r,r", [angle], (tl.float32, tl.float32),
-        is_pure=True, pack=1,
-    )  # fmt: skip
+from dragon_iree.kernels.triton.bodies.epilogues import cos_sin, relu
+from dragon_iree.kernels.triton.bodies.projection import in_registers, next_tokens
+from dragon_iree.kernels.triton.bodies.tiles import matrices, padded, side_by_side, tokens, vector
 
 
 @triton.jit
@@ -42,7 +29,7 @@ def _held(
     if DEPTH > 32:
         left = _held(weight, rows, scales, h, latents, dtype, D, N, D0, DEPTH // 2)
         right = _held(weight, rows, scales, h, latents, dtype, D, N, D0 + DEPTH // 2, DEPTH // 2)
-        w = tl.cat(left, right, dim=1)
+        w = side_by_side(left, right)
     else:
         at, live, d = h * N + latents, latents < N, D0 + tl.arange(0, DEPTH)[None, :]
         if weight is None:
@@ -72,7 +59,7 @@ def project_rope(
     h, span = others % H, tl.cdiv(B * down, groups)
     first = others // H * span
     bh, t = first // down * H + h, first % down * BM
-    X, A = tokens(x, B * X_HEADS, T, D, BM, BK, TMA), tokens(a, B * H, T, N, BM, BN, TMA)
+    X, A = tokens(x, B * X_HEADS, T, padded(D, TMA), BM, BK, TMA), tokens(a, B * H, T, N, BM, BN, TMA)
     pairs = n + 2 * tl.arange(0, BN // 2)
     dtype: tl.constexpr = a.dtype.element_ty
     w_even = _held(weight, rows, scales, h, pairs, dtype, D, N, 0, BK)

@@ -3,8 +3,11 @@
 import triton
 import triton.language as tl
 
+# It became public in Triton 3.8.
+aggregate = getattr(triton, "aggregate", None) or tl.core._aggregate
 
-@triton.aggregate
+
+@aggregate
 class Tiles:
     source: tl.core.base_value  # a pointer, or with TMA a descriptor for Hopper's copy engine
     rows: tl.tensor
@@ -13,6 +16,13 @@ class Tiles:
     R: tl.constexpr
     C: tl.constexpr
     TMA: tl.constexpr
+    # C, or the width of the tile that these are parts of.
+    TILE: tl.constexpr
+
+    @triton.constexpr_function
+    def __init__(self, source, rows, RAGGED, COLUMNS, R, C, TMA, TILE):
+        self.source, self.rows, self.RAGGED = source, rows, tl.constexpr(RAGGED)
+        self.COLUMNS, self.R, self.C, self.TMA, self.TILE = map(tl.constexpr, (COLUMNS, R, C, TMA, TILE))
 
     @triton.jit
     def _window(self, index, row, column):
@@ -22,7 +32,7 @@ class Tiles:
         inside = tl.full((self.R, self.C), True, tl.int1)
         if self.RAGGED:
             inside &= r < self.rows - row
-        if self.COLUMNS % self.C != 0:
+        if self.COLUMNS % self.TILE != 0:
             inside &= c < self.COLUMNS - column
         return self.source + corner + (r * self.COLUMNS + c), inside
 
@@ -47,20 +57,27 @@ class Tiles:
 @triton.jit
 def _stack(
     pointer, count, rows, RAGGED: tl.constexpr, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr,
-    TMA: tl.constexpr,
+    TMA: tl.constexpr, PARTS: tl.constexpr = 1,
 ):  # fmt: skip
-    if TMA:
+    # The copy engine needs rows that start on 16 bytes.
+    ENGINE: tl.constexpr = TMA and COLUMNS * pointer.dtype.element_ty.primitive_bitwidth % 128 == 0
+    if ENGINE:
         size = rows.to(tl.int64) * COLUMNS
-        source = tl.make_tensor_descriptor(pointer, [count, rows, COLUMNS], [size, COLUMNS, 1], [1, R, C])
+        source = tl.make_tensor_descriptor(
+            pointer, [count, rows, COLUMNS], [size, COLUMNS, 1], [1, R, C // PARTS]
+        )
     else:
         source = pointer
-    return Tiles(source, rows, RAGGED, COLUMNS, R, C, TMA)
+    return Tiles(source, rows, RAGGED, COLUMNS, R, C // PARTS, ENGINE, C)
 
 
 @triton.jit
-def tokens(pointer, count, T, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr, TMA: tl.constexpr):
-    """[count, T, COLUMNS]"""
-    return _stack(pointer, count, T, True, COLUMNS, R, C, TMA)
+def tokens(
+    pointer, count, T, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr, TMA: tl.constexpr,
+    PARTS: tl.constexpr = 1,
+):  # fmt: skip
+    """[count, T, COLUMNS], a tile or one of its PARTS at a time."""
+    return _stack(pointer, count, T, True, COLUMNS, R, C, TMA, PARTS)
 
 
 @triton.jit
@@ -72,6 +89,27 @@ def matrices(
     return _stack(pointer, count, tl.full((), ROWS, tl.int32), ROWS % R != 0, COLUMNS, R, C, TMA)
 
 
+@triton.constexpr_function
+def padded(columns, tma, precision=""):
+    """The width of a projection's x. It is copied to wider rows if the copy engine can then read it."""
+    return -(-columns // 8) * 8 if tma and precision != "planes" else columns
+
+
+@triton.jit
+def pad(x, out, lines, COLUMNS: tl.constexpr, WIDER: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """out [lines, WIDER] = x [lines, COLUMNS], and zeros"""
+    across = tl.cdiv(WIDER, BN)
+    row, column = tl.program_id(0) // across * BM, tl.program_id(0) % across * BN
+    tile = tokens(x, 1, lines, COLUMNS, BM, BN, False).load(0, row, column)
+    tokens(out, 1, lines, WIDER, BM, BN, False).store(0, row, column, tile)
+
+
+@triton.jit
+def own_tiles(tiles, LOOPS: tl.constexpr):
+    """How many this program takes. A loop that is known to run once keeps fewer addresses in registers."""
+    return tl.cdiv(tiles - tl.program_id(0), tl.num_programs(0)) if LOOPS else 1
+
+
 @triton.jit
 def state_index(bh, c, chunks, PACKED: tl.constexpr):
     """Where the state of chunk c lies. PACKED states have no place for the first chunk's."""
@@ -79,14 +117,20 @@ def state_index(bh, c, chunks, PACKED: tl.constexpr):
 
 
 @triton.jit
-def vector(pointer, start, LENGTH: tl.constexpr, C: tl.constexpr):
-    """C elements of a vector of LENGTH, from `start`."""
+def vector(pointer, start, LENGTH: tl.constexpr, C: tl.constexpr, TILE: tl.constexpr = 0):
+    """C elements of a vector of LENGTH, from `start`. They may be a part of a wider TILE."""
     index = start + tl.arange(0, C)
-    if LENGTH % C == 0:
+    if LENGTH % (TILE or C) == 0:
         values = tl.load(pointer + index)
     else:
         values = tl.load(pointer + index, index < LENGTH, 0.0)
     return values
+
+
+@triton.jit
+def side_by_side(left, right):
+    """Triton 3.6 has no `cat` along an axis."""
+    return tl.join(left, right).permute(0, 2, 1).reshape(left.shape[0], 2 * left.shape[1])
 
 
 @triton.jit

@@ -1,0 +1,95 @@
+"""Reads a CUDA module's schedule out of IREE's IR. After the hal phase an entry point has no loop."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from iree.compiler import ir
+
+from dragon_iree._core.errors import DragonError
+from dragon_iree.bundle import Entry
+from dragon_iree.bundle._schedule import Copy, Fill, Kernel, Launch, Place, Schedule, Steps
+from dragon_iree.compiler.lowering.builders import walk
+from dragon_iree.compiler.lowering.formulas import Formula
+
+# A stream runs its commands in order, so these mean nothing there.
+ORDERING = "create", "execution_barrier", "finalize", "execute", "barrier"
+COMMANDS = "hal.command_buffer.", "hal.device.queue."
+
+
+def _name(op: Any) -> str:
+    return op.attributes["sym_name"].value
+
+
+def _kernels(exports: ir.Module, hal: ir.Module, vmfb: bytes) -> Iterator[tuple[tuple[str, str], Kernel]]:
+    """Each by its executable and its name. Linking merges IREE's own executables, whose names are unique."""
+    declared = {}
+    for export in walk(exports.operation, "hal.executable.export"):
+        declared[_name(export.parent.parent), _name(export)] = declared["", _name(export)] = export.attributes
+    symbols, seen = ir.SymbolTable(hal.operation), set()
+    for lookup in walk(hal.operation, "hal.executable.lookup.function"):
+        executable, _, name = lookup.attributes["entry_point"].value
+        if (key := (executable, name)) in seen:
+            continue
+        seen.add(key)
+        (binary,) = walk(symbols[executable].operation, "hal.executable.binary")
+        data, about = bytes(memoryview(binary.attributes["data"])), declared.get(key) or declared["", name]
+        entry = data.index(f".entry {name}(".encode())
+        ptx = data[data.rindex(b".version ", 0, entry) : data.index(b"\0", entry)]
+        x, y, z = (size.value for size in about["workgroup_size"])
+        shared = about["workgroup_local_memory"].value if "workgroup_local_memory" in about else 0
+        yield key, Kernel(name, (vmfb.index(ptx + b"\0"), len(ptx)), (x, y, z), shared)
+
+
+def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int]) -> Steps:
+    def argument(value: ir.Value) -> int:
+        if not isinstance(value.owner, ir.Block):
+            if value.owner.name != "hal.buffer_view.buffer":
+                raise DragonError(
+                    f"{entry.name}: has a buffer of {value.owner.name}, which no schedule holds"
+                )
+            value = value.owner.operands[0]
+        return ir.BlockArgument(value).arg_number
+
+    formula = Formula({
+        dim.result: str(entry.inputs[argument(dim.operands[0])].shape[dim.attributes["index"].value])
+        for dim in walk(function.operation, "hal.buffer_view.dim")
+    })  # fmt: skip
+    size = formula.operand
+
+    def place(buffer: ir.Value, offset: ir.Value) -> Place:
+        return argument(buffer), size(offset)
+
+    commands: list[Launch | Fill | Copy] = []
+    for op in walk(function.operation, None):
+        kind, operands = op.name.rpartition(".")[2], list(op.operands)
+        if op.name == "hal.command_buffer.dispatch":
+            rest = iter(operands)
+            _, _, (lookup,), (x,), (y,), (z,), constants, buffers, offsets, _ = (
+                list(itertools.islice(rest, count)) for count in op.attributes["operandSegmentSizes"]
+            )
+            executable, _, name = lookup.owner.attributes["entry_point"].value
+            places, grid = list(map(place, buffers, offsets)), (size(x), size(y), size(z))
+            commands.append(Launch(numbers[executable, name], grid, places, list(map(size, constants))))
+        elif op.name == "hal.command_buffer.fill_buffer":
+            _, buffer, offset, length, pattern = operands
+            commands.append(Fill(place(buffer, offset), size(length), size(pattern), pattern.type.width // 8))
+        elif op.name == "hal.command_buffer.copy_buffer":
+            _, source, start, target, offset, length = operands
+            commands.append(Copy(place(source, start), place(target, offset), size(length)))
+        elif op.name in ("cf.br", "cf.cond_br") or (op.name.startswith(COMMANDS) and kind not in ORDERING):
+            raise DragonError(f"{entry.name}: has {op.name}, which no schedule holds")
+    return Steps("; ".join(formula.steps), commands)
+
+
+def read(exports: bytes, hal: bytes, vmfb: bytes, entries: Iterable[Entry]) -> Schedule:
+    """The first two are the module after IREE's phases executable-targets and hal."""
+    with ir.Context():
+        module = ir.Module.parse(hal)
+        kernels, symbols = (
+            dict(_kernels(ir.Module.parse(exports), module, vmfb)),
+            ir.SymbolTable(module.operation),
+        )
+        numbers = {key: number for number, key in enumerate(kernels)}
+        steps = {each.name: _steps(symbols[f"{each.name}_async"], each, numbers) for each in entries}
+    return Schedule(list(kernels.values()), steps)

@@ -1,0 +1,70 @@
+"""What the kernels do to a tile of latents between its matmul and its store."""
+
+import triton
+import triton.language as tl
+
+# The bits of -0.0 in f16 and in bf16.
+INACTIVE = tl.constexpr(-0x8000)
+
+
+@triton.jit
+def relu(z):
+    return tl.maximum(z, 0.0, tl.PropagateNan.ALL)
+
+
+@triton.jit
+def columns_of(tile, PART: tl.constexpr, PARTS: tl.constexpr):
+    """One of the tile's equal PARTS. Finishing one at a time leaves registers for what it loads."""
+    if PARTS > 1:
+        left, right = tile.reshape(tile.shape[0], 2, tile.shape[1] // 2).permute(0, 2, 1).split()
+        part = columns_of(left if PART < PARTS // 2 else right, PART % (PARTS // 2), PARTS // 2)
+    else:
+        part = tile
+    return part
+
+
+@triton.jit
+def cos_sin(at, offsets, whole, part):
+    """For the tokens `offsets` past `at`, and pairs that turn by (whole + part) * 2^-32 for each.
+
+    Within a tile, `part` adds under 2^-24 turns. These instructions are off by under 2^-20.
+    """
+    phase = at * whole + (at * part).to(tl.int32) + offsets * whole
+    angle = phase.to(tl.float32) * (6.283185307179586 / 2**32)
+    return tl.inline_asm_elementwise(
+        "cos.approx.f32 $0, $2; sin.approx.f32 $1, $2;", "=&r,=&r,r", [angle], (tl.float32, tl.float32),
+        is_pure=True, pack=1,
+    )  # fmt: skip
+
+
+@triton.jit
+def rotated(a, at, units, rest, n, N: tl.constexpr, WAY: tl.constexpr):
+    """Rope of a tile with a row for each token from `at`, and a column for each latent from `n`."""
+    pairs = n + 2 * tl.arange(0, a.shape[1] // 2)[None, :]
+    whole, part = tl.load(units + pairs, pairs < N, 0), tl.load(rest + pairs, pairs < N, 0.0) * 2.0**32
+    cos, sin = cos_sin(at, tl.arange(0, a.shape[0])[:, None], whole, part)
+    even, odd = a.reshape(a.shape[0], a.shape[1] // 2, 2).split()
+    if WAY < 0:
+        sin = -sin
+    return tl.join(even * cos - odd * sin, odd * cos + even * sin).reshape(a.shape)
+
+
+@triton.jit
+def gate_gradients(grad, gate, gated, rate):
+    """dz and the gate's gradient. In 16 bits the second is -0.0 just where the gate is 0."""
+    a = gate.to(tl.float32)
+    # A division takes several times the instructions.
+    root = tl.rsqrt(tl.maximum(a, 2.0**-126))
+    y = gated.to(tl.float32) * root * root
+    dgate = (y * grad).to(gate.dtype)
+    if gate.dtype.primitive_bitwidth == 16:
+        bits = dgate.to(tl.int16, bitcast=True)
+        bits = tl.where(a == 0, INACTIVE, tl.where(bits == INACTIVE, 0, bits)).to(tl.int16)
+        dgate = bits.to(gate.dtype, bitcast=True)
+    return tl.where(y == 0, 0.0, grad * a * (1 / (1 - rate))), dgate
+
+
+@triton.jit
+def through_relu(grad, dgate):
+    """The sum of both gradients of `a` where that was not 0, which `dgate` also tells."""
+    return tl.where(dgate.to(tl.int16, bitcast=True) == INACTIVE, 0.0, grad + dgate.to(tl.float32))
