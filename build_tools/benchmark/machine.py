@@ -1,5 +1,6 @@
 """What the machine is, what it can do at best, and what runs on its GPU."""
 
+import collections
 import os
 import platform
 import re
@@ -47,5 +48,8 @@ def kernels(call: Callable[[], Any], repeats: int = 10) -> dict[str, float]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(repeats):
             call()
-    events = profile.key_averages()
-    return {each.key: round(each.device_time_total / repeats, 1) for each in events if each.device_time_total}
+    totals = collections.defaultdict[str, float](float)
+    for each in profile.key_averages():
+        # A C++ template's arguments would fill the results.
+        totals[each.key.partition("<")[0]] += each.device_time_total / repeats
+    return {name: round(total, 1) for name, total in totals.items() if total}
