@@ -74,9 +74,9 @@ def _hopper(kernel: str, embd: int) -> list[Tile]:
         kernel in projection.STREAMED
     )
     if embd <= 256:
-        held = [Tile(m, 128, 256, 4, stages, True, 256) for m, stages in ((64, 3), (32, 3), (32, 4))]
+        held = [Tile(m, 128, 256, 4, stages, True, 264) for m, stages in ((64, 3), (32, 3), (32, 4))]
         return held + streamed[1:2] * (embd == 256)
-    held = [Tile(32, 128, 512, 8, 3, True, 256) if embd <= 512 else Tile(64, 128, 64, 8, 4, True, 256)]
+    held = [Tile(32, 128, 512, 8, 3, True, 264) if embd <= 512 else Tile(64, 128, 64, 8, 4, True, 264)]
     return held * (kernel != "project_rope") + streamed
 
 

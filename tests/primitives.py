@@ -534,7 +534,7 @@ def misses(module, name, case):
         key: module.to_device(each, "i32" if each.dtype.kind == "i" else "f32")
         for key, each in case.arrays().items()
     }
-    results = Probe(module)(module._entry(name), placed)
+    results = Probe(module)(module._engine.entry(name), placed)
     found = [
         f"{key} was changed"
         for key, each in case.arrays().items()

@@ -1,5 +1,6 @@
 """The CUDA modules, which are built and assembled without a GPU."""
 
+import json
 import os
 import re
 import sys
@@ -100,6 +101,20 @@ def test_the_model_assembles(tmp_path, architecture, weights):
     for ptx in re.findall(rb"\.version \d[^\0]+", built.content(built.manifest.targets[0].file)):
         if b".entry attend" in ptx:
             spilled_bytes(ptx, "sm80")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "kernels"), [("f16", "tensor-core"), pytest.param("f32", "tiled", marks=pytest.mark.slow)]
+)
+def test_a_layer_assembles_for_the_t4_and_fits_its_shared_memory(tmp_path, dtype, kernels):
+    built = build(tmp_path, "sm75", dtype, TRAIN, ["=layer", "=layer_backward"])
+    (target,) = built.manifest.targets
+    assert target.kernels == kernels
+    sizes = [each["shared_bytes"] for each in json.loads(built.content(target.schedule))["kernels"]]
+    assert 0 < max(sizes) <= 64 * 1024
+    for ptx in (every := re.findall(rb"\.version \d[^\0]+", built.content(target.file))):
+        spilled_bytes(ptx, "sm75")
+    assert any(b"wmma.mma" in ptx for ptx in every) == (dtype == "f16")
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Imports point one way, from the JAX functions to the runtime."""
 
 import ast
+import re
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tests.commands import succeed
 
 PACKAGE = Path(dragon_iree.__file__).parent
 HEAVY = {"jax", "triton", "torch", "iree.compiler", "iree.runtime", "build_tools"}
+OUR_JAX = "dragon_iree.jax"
 # Beside these, any part may use the standard library, light libraries and `_core` and `_platform`.
 ALLOWED = {
     "reference": set(),
@@ -19,7 +21,9 @@ ALLOWED = {
     "runtime": {"bundle", "iree.runtime"},
     "conformance": {"runtime", "reference", "bundle"},
     "models": {"compiler", "runtime", "bundle", "ops", "jax"},
-    "torch": {"runtime", "bundle", "compiler"},
+    "_frameworks": {"runtime", "bundle", "compiler"},
+    "torch": {"_frameworks", "runtime", "bundle"},
+    OUR_JAX: {"_frameworks", "runtime", "bundle", "ops", "jax"},
     "cli": {"compiler", "runtime", "bundle", "conformance", "models"},
     "__main__": {"cli"},
 }
@@ -38,7 +42,8 @@ def test_each_part_imports_only_what_it_may():
     found = {}
     for path in PACKAGE.rglob("*.py"):
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        names = [f"{name.removeprefix('dragon_iree.')}." for name in imported(path)]
+        part = OUR_JAX if part == "jax" else part
+        names = [re.sub(r"^dragon_iree\.(?!jax\b)", "", f"{name}.") for name in imported(path)]
         used = {each for each in HEAVY | ALLOWED.keys() if any(name.startswith(f"{each}.") for name in names)}
         found.setdefault(part, set()).update(used - {part})
     assert found["compiler"] == ALLOWED["compiler"]

@@ -10,9 +10,10 @@ import torch
 from safetensors.torch import load_file
 
 from dragon_iree import DragonError, bundle, runtime
+from dragon_iree._frameworks import bundles
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.runtime.calls.borrowed import Borrower
-from dragon_iree.torch import BDH, State, _bundles, _layers, use
+from dragon_iree.torch import BDH, State, _layers, use
 from tests.commands import python
 
 SMALL = {"layers": 3, "heads": 3, "embd": 8, "latent": 16}
@@ -179,11 +180,11 @@ def test_the_schedule_gives_the_modules_bits(device, monkeypatch):
         pytest.skip("needs --on with a CUDA target")
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 600), device=device)
     scheduled = passes(model, model, tokens)
-    through_iree = functools.cache(lambda path, device: Borrower(runtime.load(path, str(device))))
-    monkeypatch.setattr(_bundles, "_loaded", through_iree)
-    _bundles._find.cache_clear()
+    through_iree = functools.cache(lambda path, device, _: Borrower(runtime.load(path, device)))
+    monkeypatch.setattr(bundles, "_loaded", through_iree)
+    bundles._find.cache_clear()
     assert all(map(torch.equal, scheduled, passes(model, model, tokens)))
-    _bundles._find.cache_clear()
+    bundles._find.cache_clear()
 
 
 def test_a_program_that_never_lets_go_of_the_ops_ends_quietly(device, bundle_for):

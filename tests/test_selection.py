@@ -13,7 +13,7 @@ from dragon_iree.runtime.backends.selection import select
 from tests.commands import FORMAT_1
 
 H100 = cuda.Gpu("H100", (9, 0), (13, 0))
-RTX_4090, RTX_5090, T4 = (H100._replace(capability=capability) for capability in ((8, 9), (12, 0), (7, 5)))
+RTX_4090, RTX_5090, T4, V100 = (H100._replace(capability=each) for each in ((8, 9), (12, 0), (7, 5), (7, 0)))
 DESKTOP = vulkan.Adapter("RTX", "discrete", (1, 4), 1024, 49152, 2**20, 2**32 - 1, (32,), (16,))
 PHONE = vulkan.Adapter("Mali", "integrated", (1, 3), 512, 32768, 35, 2**28, (16,))
 SOFTWARE = PHONE._replace(name="llvmpipe", kind="software")
@@ -51,8 +51,9 @@ def manifest(*names, kernels=None):
             "cuda-sm90",
             "driver for CUDA 12.8",
         ),
-        ([T4], "auto", ("cpu", "cpu"), "cuda-sm80", "capability 8.0 or later"),
-        ([T4, H100], "cuda", ("cuda-sm90", "cuda:1"), "cuda-sm80", "cuda-sm90 on cuda:1 is faster"),
+        ([T4], "auto", ("cuda-sm75", "cuda:0"), "cuda-sm80", "capability 8.0 or later"),
+        ([V100], "auto", ("cpu", "cpu"), "cuda-sm75", "capability 7.5 or later"),
+        ([V100, H100], "cuda", ("cuda-sm90", "cuda:1"), "cuda-sm80", "cuda-sm90 on cuda:1 is faster"),
         ([H100, RTX_4090], "cuda:1", ("cuda-sm80", "cuda:1"), "cuda-sm90", "cuda:1 has 8.9"),
         ([], "auto", ("cpu", "cpu"), "cuda-sm90", "no cuda device or driver"),
     ],
@@ -61,7 +62,7 @@ def test_the_choice_and_its_reasons(monkeypatch, gpus, asked, chosen, other, rea
     monkeypatch.setattr(cuda, "gpus", lambda: gpus)
     _, selection = select(manifest("cuda", "cpu"), asked)
     assert (selection.target, selection.device) == chosen
-    assert len(selection.passed_over) == 2
+    assert len(selection.passed_over) == 3
     assert reason in selection.passed_over[other]
     assert reason in str(selection)
 
@@ -72,7 +73,7 @@ def test_the_choice_and_its_reasons(monkeypatch, gpus, asked, chosen, other, rea
         ([], ("cuda", "cpu"), "cuda", "got 'cuda', and this machine has cpu"),
         ([H100], ("cuda", "cpu"), "cuda:1", "this machine has cuda:0, cpu"),
         ([H100], ("cuda", "cpu"), "tpu", "got 'tpu'"),
-        ([T4], ("cuda", "cpu"), "cuda", "no module fits 'cuda'.*has 7.5"),
+        ([V100], ("cuda", "cpu"), "cuda", "no module fits 'cuda'.*has 7.0"),
         ([H100], ("cpu",), "cuda", "no module fits 'cuda'.*--target cuda"),
         ([], ("cuda",), "auto", "no module fits 'auto'.*--target cpu"),
         ([H100], ("metal",), "auto", "does not drive metal devices.*--target cuda"),
@@ -123,7 +124,13 @@ def test_a_module_for_another_cpu_is_refused(monkeypatch, needs, message):
 
 @pytest.mark.parametrize(
     ("gpus", "targets"),
-    [([], ["cpu"]), ([T4], ["cpu"]), ([H100], ["cuda-sm90", "cpu"]), ([RTX_5090], ["cuda-sm80", "cpu"])],
+    [
+        ([], ["cpu"]),
+        ([V100], ["cpu"]),
+        ([T4], ["cuda-sm75", "cpu"]),
+        ([H100], ["cuda-sm90", "cpu"]),
+        ([RTX_5090], ["cuda-sm80", "cpu"]),
+    ],
 )
 def test_the_default_targets_are_those_that_run_here(monkeypatch, gpus, targets):
     monkeypatch.setattr(cuda, "gpus", lambda: gpus)
@@ -134,7 +141,7 @@ def test_the_default_targets_are_those_that_run_here(monkeypatch, gpus, targets)
     ("gpus", "adapters", "asked", "chosen", "reason"),
     [
         ([H100], [DESKTOP], "auto", ("cuda-sm90", "cuda:0"), "cuda-sm90 on cuda:0 is faster"),
-        ([T4], [SOFTWARE, PHONE, DESKTOP], "auto", ("vulkan-cooperative", "vulkan:2"), ""),
+        ([V100], [SOFTWARE, PHONE, DESKTOP], "auto", ("vulkan-cooperative", "vulkan:2"), ""),
         ([], [DESKTOP._replace(subgroups=(64,))], "auto", ("vulkan-desktop", "vulkan:0"), "subgroups of 32"),
         ([], [DESKTOP._replace(subgroups=(32, 64))], "auto", ("vulkan-cooperative", "vulkan:0"), ""),
         ([], [DESKTOP._replace(scalar_block_layout=False)], "auto", ("cpu", "cpu"), "scalarBlockLayout"),

@@ -11,9 +11,9 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dragon_iree import BlockPattern, DragonError, reference
 from dragon_iree import torch as ours
+from dragon_iree._frameworks import first_use
 from dragon_iree.bundle._entry_points import Sizes
 from dragon_iree.conformance._cases import CASES
-from dragon_iree.torch import _first_use
 from tests import plain_torch
 
 B, H, T, D, N = 2, 3, 67, 8, 16
@@ -235,14 +235,14 @@ def test_a_build_on_first_use_is_checked_once_and_refused_if_it_is_wrong(tmp_pat
             (arguments[1] / "cpu.vmfb").write_bytes(b"")
         return real(*arguments)
 
-    ran, real = [], _first_use._command
-    monkeypatch.setattr(_first_use, "CHECKED", ("cpu",))
-    monkeypatch.setattr(_first_use, "_command", command)
+    ran, real = [], first_use._command
+    monkeypatch.setattr(first_use, "CHECKED", ("cpu",))
+    monkeypatch.setattr(first_use, "_command", command)
     monkeypatch.setenv("DRAGON_IREE_CACHE", str(tmp_path / "cache"))
     with pytest.raises(DragonError, match=r"merge_heads: was built, and fails its check on cpu: .*altered"):
-        _first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / "wrong")
+        first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / "wrong")
     for name in ("first", "second"):
-        _first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / name)
+        first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / name)
     assert ran == ["build", "verify", "build", "verify", "build"]
 
 

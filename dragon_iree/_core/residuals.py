@@ -1,6 +1,7 @@
 """The room for the chunk states and scores that a layer may save for its backward pass."""
 
 CHUNK = 512
+NAMES = "states", "scores"
 
 
 def widths(embd: int, latent: int) -> dict[str, int]:

@@ -29,11 +29,12 @@ class Gpu(NamedTuple):
     def target(self) -> str:
         """The one with the fastest kernels that it runs."""
         is_hopper = self.capability == (9, 0) and self.driver >= TRITON_DRIVER["cuda-sm90"]
-        return "cuda-sm90" if is_hopper else "cuda-sm80"
+        return "cuda-sm90" if is_hopper else "cuda-sm80" if self.capability >= (8, 0) else "cuda-sm75"
 
     @property
     def runs_triton(self) -> bool:
-        return self.driver >= TRITON_DRIVER[self.target]
+        """Whether its driver is new enough for any of Triton's kernels that its target has."""
+        return self.driver >= TRITON_DRIVER.get(self.target, IREE_DRIVER)
 
 
 def owner() -> int | None:

@@ -35,7 +35,7 @@ TYPES = {
 }
 MATRICES, ROPE, SAVED = "encoder encoder_v decoder", "position units rest", "context ay merged"
 # Their contents are each target's own. A backward entry point takes them from its forward one.
-CHUNKS = "states scores"
+CHUNKS = " ".join(residuals.NAMES)
 
 
 class Sizes(NamedTuple):

@@ -84,17 +84,19 @@ def _cpu_targets() -> list[TargetSpec]:
     return sorted(targets, key=lambda target: -len(target.needs["features"]))
 
 
-def _cuda_target(name: str, **needs: Any) -> TargetSpec:
-    triton = {"driver": list(cuda.TRITON_DRIVER[name])}
+def _cuda_target(name: str, fastest: Choice | None = None, **needs: Any) -> TargetSpec:
+    fastest = fastest or Choice(
+        "triton", name.removeprefix("cuda-"), needs={"driver": list(cuda.TRITON_DRIVER[name])}
+    )
     kernels = {
-        "tensor-core": Choice("triton", name.removeprefix("cuda-"), needs=triton),
+        "tensor-core": fastest,
         "tiled": Choice("mlir", "cuda"),
         "codegen": Choice("iree", "cuda", ("f32",)),
     }
     flags = (
         "--iree-hal-target-device=cuda",
         # IREE knows no sm_90. The embedded PTX names its own architecture.
-        "--iree-cuda-target=sm_80",
+        "--iree-cuda-target=sm_{}{}".format(*min(needs["capability"], [8, 0])),
         # TMA descriptors need 128-byte alignment, and they live in scratch.
         "--iree-stream-resource-min-offset-alignment=256",
     )
@@ -132,6 +134,8 @@ TARGETS = {
     for target in (
         _cuda_target("cuda-sm90", capability=[9, 0], exact=True),
         _cuda_target("cuda-sm80", capability=[8, 0], exact=False),
+        # Triton uses no tensor cores there.
+        _cuda_target("cuda-sm75", Choice("mlir", "wmma", ("f16",)), capability=[7, 5], exact=False),
         _vulkan_target(
             "vulkan-cooperative", {"tensor-core": Choice("mlir", "cooperative", ("f16",))},
             invocations=256, shared_bytes=48 * 1024, buffers=16, cooperative={"side": 16, "subgroup": 32},
@@ -159,7 +163,7 @@ GROUPS = {
 
 def runnable() -> list[str]:
     """Targets for the devices that this machine has. A software Vulkan device does not count."""
-    gpus = [gpu for gpu in cuda.gpus() if gpu.capability >= (8, 0) and gpu.driver >= cuda.IREE_DRIVER]
+    gpus = [gpu for gpu in cuda.gpus() if gpu.capability >= (7, 5) and gpu.driver >= cuda.IREE_DRIVER]
     has_vulkan = any(adapter.kind != "software" for adapter in vulkan.adapters())
     return [*sorted({gpu.target for gpu in gpus}), *(["vulkan"] if has_vulkan else []), "cpu"]
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
@@ -28,6 +29,8 @@ class Lowering:
 
 # Part of jit's cache key, so a function traced for one target is never reused for another.
 lowering = jax.make_user_context(default_value=None)
+# While `dragon_iree.jax` calls an op, what stands for its `core`.
+replacement = ContextVar[Callable[..., Any] | None]("replacement", default=None)
 
 
 def primitive(plain: Callable[P, R]) -> Callable[P, R]:
@@ -76,6 +79,11 @@ def alike(function: Callable[..., R]) -> Callable[..., R]:
         )
 
     return call
+
+
+def core(own: Callable[..., R]) -> Callable[..., R]:
+    """What an op calls once it has checked its arguments."""
+    return alike(replacement.get() or own)
 
 
 def chunk_size(time: Any) -> int:

@@ -11,11 +11,11 @@ from torch import Tensor
 from dragon_iree import DragonError
 from dragon_iree._core.dtypes import ELEMENTS
 from dragon_iree._core.shapes import mismatch
+from dragon_iree._frameworks.bundles import find
 from dragon_iree.bundle._entry_points import NEUTRAL, Sizes
 from dragon_iree.runtime.calls.borrowed import ALIGNMENT
 from dragon_iree.runtime.calls.executable import Slot
 from dragon_iree.runtime.calls.scheduled import Scheduled
-from dragon_iree.torch._bundles import find
 
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
@@ -50,9 +50,8 @@ def run(
     (batch, _, time, _), device, (heads, embd, latent) = like.shape, like.device, sizes
     given = tuple(name for name, each in inputs.items() if each is not None)
     with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
-        runner, entry = find(
-            op, Sizes(heads, embd, latent, NAMES[dtype or like.dtype]), like, given, tuple(wanted)
-        )
+        own = Sizes(heads, embd, latent, NAMES[dtype or like.dtype])
+        runner, entry = find(op, own, str(device), like.shape, given, tuple(wanted), torch.get_num_threads)
         signature = runner.signature(entry, batch, time)
         make = torch.zeros if signature.is_empty else torch.empty
         results = {

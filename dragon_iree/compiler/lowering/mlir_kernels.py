@@ -52,6 +52,7 @@ class Renderer:
             "lanes": tiling.lanes,
             "items": tiling.items,
             "native_f16": tiling.native_f16,
+            "wmma": tiling.wmma,
             "grid_width": GRID_WIDTH,
         } | launch.values
         if (key := repr((launch.name, values))) not in self._symbols:

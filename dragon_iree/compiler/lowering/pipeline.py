@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import logging
 import os
 import shlex
 import tempfile
@@ -27,6 +28,8 @@ from dragon_iree.compiler.lowering.splicer import Splicer
 TO_FLOW = ("--iree-input-type=stablehlo", "--iree-execution-model=async-external", "--compile-to=flow")
 # IREE would run a kernel whose inputs are all constants here, on the CPU. This runs it at loading.
 NOT_HERE = ("--iree-opt-const-eval=false",)
+# IREE would run such a kernel once, into a buffer of the module's. A schedule has only its caller's.
+IN_EACH_CALL = ("--iree-opt-const-expr-hoisting=false",)
 SEARCH = "--iree-hal-executable-object-search-path"
 FROM_STREAM = ("--compile-from=stream",)
 TO_SHADERS = (*FROM_STREAM, "--compile-to=executable-targets")
@@ -145,7 +148,10 @@ def compile_module(
             _save(stages, {**exported, "spliced.mlir": spliced.mlir, **kernels.objects})
             dump = [f"--dump-compilation-phases-to={stages / 'phases'}"]
         run = functools.partial(_compile, kernels=kernels, target=target, more=dump)
-        flow = run(spliced.mlir, TO_FLOW if target.device == "cpu" else TO_FLOW + NOT_HERE)
+        # IREE's own code may keep constants in the module, and a user's function may branch.
+        is_ours = kernels.name != "codegen" and all(each.is_built_in for each in programs)
+        is_scheduled = target.device == "cuda" and is_ours
+        flow = run(spliced.mlir, TO_FLOW + NOT_HERE * (target.device != "cpu") + IN_EACH_CALL * is_scheduled)
         whole, scratch, buffers = convention.complete(
             _to_stream(result_storage.write_in_storage(flow, programs), target),
             entries := [program.entry for program in programs],
@@ -157,11 +163,13 @@ def compile_module(
         if target.mends_spirv:
             return Compiled(run(spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers)
         skips = target.device in ("cuda", "hip") and kernels.calls.may_be_empty
-        # IREE's own code may keep constants in the module, and a user's function may branch.
-        is_ours = kernels.name != "codegen" and all(each.is_built_in for each in programs)
-        if not ((is_scheduled := target.device == "cuda" and is_ours) or skips):
+        if not (is_scheduled or skips):
             return Compiled(run(whole, FROM_STREAM), scratch, buffers)
         hal = run(exports := run(whole, TO_SHADERS), TO_HAL)
         vmfb = run(empty_grids.skip(hal) if skips else hal, FROM_HAL)
-        schedule = schedules.read(exports, hal, vmfb, entries) if is_scheduled else None
+        try:
+            schedule = schedules.read(exports, hal, vmfb, entries) if is_scheduled else None
+        except schedules.Unschedulable as error:
+            logging.getLogger("dragon_iree").warning("%s; so %s has none", error, target.name)
+            schedule = None
         return Compiled(vmfb, scratch, buffers, schedule)

@@ -17,6 +17,10 @@ ORDERING = "create", "execution_barrier", "finalize", "execute", "barrier"
 COMMANDS = "hal.command_buffer.", "hal.device.queue."
 
 
+class Unschedulable(DragonError):
+    """The module is sound, but only IREE's runtime can run it."""
+
+
 def _name(op: Any) -> str:
     return op.attributes["sym_name"].value
 
@@ -45,7 +49,7 @@ def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int]) -> 
     def argument(value: ir.Value) -> int:
         if not isinstance(value.owner, ir.Block):
             if value.owner.name != "hal.buffer_view.buffer":
-                raise DragonError(
+                raise Unschedulable(
                     f"{entry.name}: has a buffer of {value.owner.name}, which no schedule holds"
                 )
             value = value.owner.operands[0]
@@ -78,7 +82,7 @@ def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int]) -> 
             _, source, start, target, offset, length = operands
             commands.append(Copy(place(source, start), place(target, offset), size(length)))
         elif op.name in ("cf.br", "cf.cond_br") or (op.name.startswith(COMMANDS) and kind not in ORDERING):
-            raise DragonError(f"{entry.name}: has {op.name}, which no schedule holds")
+            raise Unschedulable(f"{entry.name}: has {op.name}, which no schedule holds")
     return Steps("; ".join(formula.steps), commands)
 
 

@@ -75,6 +75,8 @@ class Tiling:
     # By kernel. "default" serves the rest.
     tiles: dict[str, Tile]
     native_f16: bool = True
+    # The cooperative engine: whether its fragments are CUDA's, and not Vulkan's.
+    wmma: bool = False
     # The most buffers that a kernel may bind.
     bindings: int = 16
     rows: Rows = Rows()

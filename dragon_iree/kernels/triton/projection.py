@@ -12,6 +12,8 @@ from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
 
+# The time that a program takes to load its weights, as a share of a pass over a usual batch's tokens.
+LOADING = 0.04
 STREAMED_STEP = 64
 # The kernels whose tile may be a streamed one.
 STREAMED = "project_rope", "project_dropout", "gate_backward"
@@ -46,6 +48,14 @@ def _tokens(on: Launcher, x: Array, tile: Tile) -> Array:
     )["out"]  # fmt: skip
 
 
+def _groups(tile: Tile, columns: int) -> int:
+    """Into how many spans the tokens are cut. Programs run in waves, and the last should be full."""
+    return min(
+        range(1, 2 * tiles_over(tile.programs, columns) + 3),
+        key=lambda groups: tiles_over(columns * groups, tile.programs) * (1 / groups + LOADING),
+    )
+
+
 def _project(
     on: Launcher, name: str, x: Array, weight: Array, *more: str, **inputs: Array
 ) -> dict[str, Array]:
@@ -65,7 +75,7 @@ def _project(
         # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
         tile = tile.within(k=STREAMED_STEP)
     columns = heads * tiles_over(latent, tile.n)
-    groups = tiles_over(tile.programs, columns)
+    groups = _groups(tile, columns)
     kinds = {"dgate": out, "sums": Result((groups, heads, latent), F32)}
     return on.run(
         name, bodies.projection.project, columns * groups, tile,
@@ -99,7 +109,7 @@ def project_rope(on: Launcher, x: Array, weight: Any, relu: Relu, rope: Rope | N
     # The matmul of the even latents takes half of the tile.
     tile = on.tile("project_rope", n=max(latent, 32), k=embd)
     columns, out = heads * tiles_over(latent, tile.n), Result((batch, heads, time, latent), x.dtype)
-    groups = tiles_over(tile.programs, columns)
+    groups = _groups(tile, columns)
     results = on.run(
         "project_rope", bodies.rope.project_rope, columns * groups, tile,
         x=_tokens(on, x, tile), **fields(weight=weight), **fields(relu, rope),

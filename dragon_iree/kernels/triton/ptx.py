@@ -21,7 +21,7 @@ from dragon_iree.kernels.triton.launch import Launch
 SHARED_BYTES = {"sm90": 227 * 1024, "sm80": 99 * 1024}
 # Triton's default is newer than most drivers read. Below 8.6 its TMA code does not assemble.
 PTX_VERSION = {"sm90": 87, "sm80": 80}
-ASSEMBLED_FOR = {"sm90": "sm_90a", "sm80": "sm_89"}
+ASSEMBLED_FOR = {"sm90": "sm_90a", "sm80": "sm_89", "sm75": "sm_75"}
 POINTERS = {"f32": "*fp32", "f16": "*fp16", "bf16": "*bf16", "i32": "*i32", "i8": "*i8"}
 
 

@@ -28,7 +28,7 @@ class Tile:
     stages: int = 3
     # Move tiles with Hopper's copy engine.
     tma: bool = False
-    # How many programs share the work, in kernels whose programs loop. 0 gives each tile its own.
+    # How many programs run at once, in kernels whose programs loop. 0 gives each tile its own.
     programs: int = 0
     # A cap on registers per thread, so that several programs fit on a multiprocessor. 0 sets none.
     registers: int = 0

@@ -20,7 +20,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from dragon_iree._core import shapes
 from dragon_iree.ops._arguments import floating
-from dragon_iree.ops._primitive import accumulation_dtype, alike, as_one, chunk_size, like
+from dragon_iree.ops._primitive import accumulation_dtype, as_one, chunk_size, core, like
 from dragon_iree.ops.attention import primitives
 from dragon_iree.ops.attention.residuals import Residuals, restore_chunks, save_chunks
 
@@ -68,7 +68,7 @@ def recurrent_attention(
     if 0 in query.shape:
         results = jnp.zeros((batch, heads, time, embd), query.dtype), incoming() if final_state else None
     else:
-        results = alike(_recurrent_attention)(query, value, rho, decay, bool(final_state))
+        results = core(_recurrent_attention)(query, value, rho, decay, bool(final_state))
     return (*results, primitives.history(query, value, incoming(), decay)) if history else results
 
 

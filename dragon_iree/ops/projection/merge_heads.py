@@ -6,7 +6,7 @@ import jax
 
 from dragon_iree._core import shapes
 from dragon_iree.ops._arguments import floating
-from dragon_iree.ops._primitive import alike
+from dragon_iree.ops._primitive import core
 from dragon_iree.ops.projection import primitives
 
 
@@ -22,7 +22,7 @@ def merge_heads(y: Any, weight: Any) -> jax.Array:
         raise shapes.mismatch("weight", weight.shape, (("H", "N", "D"),))
     batch, time = (y.shape[0], y.shape[2]) if y.ndim == 4 else ("B", "T")
     shapes.require("y", y.shape, ((batch, weight.shape[0], time, weight.shape[1]),))
-    return alike(_merge_heads)(y, weight)
+    return core(_merge_heads)(y, weight)
 
 
 def forward(y: jax.Array, weight: jax.Array) -> jax.Array:

@@ -10,7 +10,7 @@ from dragon_iree._core import shapes
 from dragon_iree._core.operands import Relu, Rope
 from dragon_iree._core.pattern import BlockPattern
 from dragon_iree.ops._arguments import floating
-from dragon_iree.ops._primitive import accumulation_dtype, alike, contract, each_head
+from dragon_iree.ops._primitive import accumulation_dtype, contract, core, each_head
 from dragon_iree.ops.projection import primitives
 from dragon_iree.ops.projection.rope import checked, rotated
 
@@ -69,7 +69,7 @@ def relu_lowrank(
 
     relu = Relu(bias, threshold, mask)
     if weight.shape in shared_weight:
-        return alike(_relu_lowrank)(x, weight.reshape(heads, embd, latent), relu, rope, gate)
+        return core(_relu_lowrank)(x, weight.reshape(heads, embd, latent), relu, rope, gate)
     z = contract("bhtd,bhdn->bhtn", each_head(x, heads), weight.astype(x.dtype))
     y = primitives.activate(z, relu).astype(x.dtype)
     if rope:

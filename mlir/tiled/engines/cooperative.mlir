@@ -1,4 +1,4 @@
-{#- Matmuls of f16 on Vulkan's cooperative matrices, with sums in f32.
+{#- Matmuls of f16 on Vulkan's cooperative matrices or CUDA's WMMA, with sums in f32.
 
     A subgroup keeps `rows` x `across` fragments of the tile. Both operands pass through shared memory as they
     lie, eight elements to a slot. Which thread holds which element of a fragment is the driver's secret,
@@ -19,6 +19,8 @@
 {% set staged_pitch = side * tile.across // 4 + 1 -%}
 {% set slots = [tile.buffers * buffer_slots, down * along * side * staged_pitch, threads] | max -%}
 {% set Shared = group.Shared(slots) -%}
+{#- Vulkan counts a row's stride in slots, and CUDA in elements. -#}
+{% set operand_unit, sum_unit = (8, 4) if wmma else (1, 1) -%}
 
 {% macro workgroup(threads) %} workgroup_size = [{{ threads }}, 1, 1] subgroup_size = {{ subgroup }}{% endmacro %}
 
@@ -70,7 +72,7 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
   {%- set _, size, k_is_column, first = operands[operand] %}
   {%- set pitch, (row, column) = (tile.k if k_is_column else size) // 8 + 1, (i, k) if k_is_column else (k, i) %}
   {% call let() %} {{ result }}_slot = base + {{ first }} + ({{ row }}) * {{ pitch }} + ({{ column }}) // 8 {% endcall %}
-  %{{ result }} = gpu.subgroup_mma_load_matrix %shared[%{{ result }}_slot] leadDimension {{ pitch }}
+  %{{ result }} = gpu.subgroup_mma_load_matrix %shared[%{{ result }}_slot] leadDimension {{ pitch * operand_unit }}
     {{ "transpose" if k_is_column == (operand == "right") }} : {{ Shared }} -> {{ Fragment("f16", "A" if operand == "left" else "B") }}
 {%- endmacro -%}
 
@@ -109,6 +111,7 @@ func.func private @{{ name }}.step(%shared: {{ Shared }}, %base: index, {{ decla
   {{ fragment("left%d_%d" % (k, row), "left", "top + %d" % (row * side), k * side) }}
   {%- for column in range(tile.across) %}{% set each = row * tile.across + column %}
   %sum{{ k + 1 }}.{{ each }} = gpu.subgroup_mma_compute %left{{ k }}_{{ row }}, %right{{ k }}_{{ column }}, %sum{{ k }}.{{ each }}
+    {%- if wmma %} {{ "a_transpose" if left_transposed }} {{ "b_transpose" if right_transposed }}{% endif %}
     : {{ Fragment("f16", "A") }}, {{ Fragment("f16", "B") }} -> {{ Sum }}
   {%- endfor %}
   {%- endfor %}
@@ -134,7 +137,7 @@ func.func private @{{ name }}.row(%shared: {{ Shared }}, %at: index, %offset: in
   {{ group.barrier() }}
   {%- for column in range(tile.across) %}
   {% call let() %} fragment{{ column }} = base + {{ column * side // 4 }} {% endcall %}
-  gpu.subgroup_mma_store_matrix %sum.{{ column }}, %shared[%fragment{{ column }}] leadDimension {{ staged_pitch }} : {{ Sum }}, {{ Shared }}
+  gpu.subgroup_mma_store_matrix %sum.{{ column }}, %shared[%fragment{{ column }}] leadDimension {{ staged_pitch * sum_unit }} : {{ Sum }}, {{ Shared }}
   {%- endfor %}
   {{ group.barrier() }}
   {% call let() %}
@@ -165,7 +168,7 @@ func.func private @{{ name }}.row(%shared: {{ Shared }}, %at: index, %offset: in
   {%- if changes %}
   {{ group.barrier() }}
   {%- for column in range(tile.across) %}
-  %changed.{{ column }} = gpu.subgroup_mma_load_matrix %shared[%fragment{{ column }}] leadDimension {{ staged_pitch }} : {{ Shared }} -> {{ Sum }}
+  %changed.{{ column }} = gpu.subgroup_mma_load_matrix %shared[%fragment{{ column }}] leadDimension {{ staged_pitch * sum_unit }} : {{ Shared }} -> {{ Sum }}
   {%- endfor %}
   {%- endif %}
   return %total, {{ named("changed" if changes else "sum", tile.across, ".") }} : {{ V }}, {{ repeated(Sum, tile.across) }}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 OURS, TUNED, PLAIN = "dragon_iree", "tuned PyTorch", "plain PyTorch"
 SM80, UNFUSED, RECOMPUTE = (f"{OURS}, {how}" for how in ("cuda-sm80", "fused=False", "recompute=True"))
+JAX, TUNED_JAX = f"{OURS}.jax", "tuned JAX"
 CURVES, STEPS, SEEDS = "loss curve", 300, (0, 1, 2)
 
 
@@ -27,7 +28,7 @@ class Case(NamedTuple):
 
 # The curves are made with the first.
 CASES = [
-    Case("25M", 4, 256, 8192, 32, 512, (OURS, SM80, UNFUSED, RECOMPUTE, TUNED, PLAIN)),
+    Case("25M", 4, 256, 8192, 32, 512, (OURS, SM80, UNFUSED, RECOMPUTE, TUNED, PLAIN, JAX, TUNED_JAX)),
     Case("long", 4, 256, 8192, 4, 4096),
     Case("few", 4, 256, 8192, 4, 128),
     Case("3M", 4, 128, 2048, 32, 512),

@@ -3,7 +3,7 @@
 import functools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -75,23 +75,49 @@ def _median_ms(step: Callable[[], float]) -> float:
     return statistics.median(times[1:])
 
 
-def _contend(case: Case, name: str, bundles: Path) -> Turn:
-    tokens = torch.from_numpy(np.random.default_rng(0).integers(256, size=(case.batch, case.time + 1))).to(
-        "cuda"
-    )
-    exact = Trainee(case, PLAIN, bundles, autocast=False)
+def _exact(case: Case, bundles: Path) -> tuple[Tensor, BDH, list[Tensor]]:
+    """The tokens, the model, and its gradients in f32."""
+    drawn = np.random.default_rng(0).integers(256, size=(case.batch, case.time + 1))
+    tokens, exact = torch.from_numpy(drawn).to("cuda"), Trainee(case, PLAIN, bundles, autocast=False)
     # Row by row, to take little memory.
     for row in tokens.split(1):
         exact.passes(row)
-    expected, trainee = [each / case.batch for each in exact.gradients()], Trainee(case, name, bundles)
-    del exact
+    gradients = [each / case.batch for each in exact.gradients()]
+    return tokens, exact.model.cpu(), gradients
+
+
+def _worst(found: Iterable[Any], expected: list[Tensor]) -> float:
+    return max(reference.judge(*pair, head_axis=None).error for pair in zip(found, expected, strict=True))
+
+
+def _contend_in_jax(case: Case, name: str, bundles: Path) -> Turn:
+    from build_tools.benchmark.suites.training import in_jax
+
+    tokens, model, expected = _exact(case, bundles)
+    torch.cuda.empty_cache()
+    params = {key: each.detach().numpy() for key, each in model.named_parameters()}
+    bundle = bundles / case.bundle(name) if name == cases.JAX else None
+    step, size = in_jax.step(model.config, bundle, params, tokens.cpu().numpy())
+
+    def turn() -> Record:
+        milliseconds, (loss, gradients) = _median_ms(lambda: float(step()[0])), step()
+        error = _worst((np.asarray(gradients[key]) for key in params), expected)
+        times = dict.fromkeys(("milliseconds", "launched_ms"), milliseconds)
+        return times | {"loss": float(loss), "error": error, "bytes": size}
+
+    return turn
+
+
+def _contend(case: Case, name: str, bundles: Path) -> Turn:
+    if name in (cases.JAX, cases.TUNED_JAX):
+        return _contend_in_jax(case, name, bundles)
+    (tokens, _, expected), trainee = _exact(case, bundles), Trainee(case, name, bundles)
     torch.cuda.empty_cache()
     trainee.step(tokens)
     torch.cuda.empty_cache()
 
     def error() -> float:
-        pairs = zip(trainee.gradients(), expected, strict=True)
-        return max(reference.judge(*pair, head_axis=None).error for pair in pairs)
+        return _worst(trainee.gradients(), expected)
 
     def turn() -> Record:
         step = functools.partial(trainee.step, tokens)

@@ -6,7 +6,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from build_tools.benchmark.results import ROOT, Record, Results, table
-from build_tools.benchmark.suites.training.cases import CASES, CURVES, OURS, SEEDS, STEPS, TUNED, Case
+from build_tools.benchmark.suites.training.cases import (
+    CASES,
+    CURVES,
+    JAX,
+    OURS,
+    SEEDS,
+    STEPS,
+    TUNED,
+    TUNED_JAX,
+    Case,
+)
 
 # A curve ends at the mean of this many steps.
 LAST = 20
@@ -14,7 +24,9 @@ LAST = 20
 
 def _checked(results: Results, case: Case, name: str) -> tuple[Record, Record]:
     """Rounding flips ReLUs, so a gradient's error is judged beside the peer's in the same dtype."""
-    record, peer = results.right(name, case.name), results.right(TUNED, case.name)
+    record, peer = (
+        results.right(each, case.name) for each in (name, TUNED_JAX if name in (JAX, TUNED_JAX) else TUNED)
+    )
     if not (record["error"] <= 1.25 * peer["error"] and abs(record["loss"] / peer["loss"] - 1) < 0.02):
         raise SystemExit(f"{name} was wrong in {case.name}")
     return record, peer
@@ -25,7 +37,7 @@ def _row(results: Results, case: Case, name: str) -> list[str]:
     return [
         case.name,
         name,
-        *(f"{record[key]:.1f}" for key in ("launched_ms", "graph_ms")),
+        *(f"{record[key]:.1f}" if key in record else "" for key in ("launched_ms", "graph_ms")),
         f"{peer['milliseconds'] / record['milliseconds']:.2f}x",
         f"{record['bytes'] / 2**30:.1f}",
         f"{record['error']:.0e}",

@@ -98,7 +98,7 @@ def chunk_output(
         for step in range(low // BK, tl.cdiv(high, BK)):
             s = step * BK
             if FORM == "value":
-                weights = Scores.load(bh, s, t - start).T
+                weights = Scores.load_transposed(bh, s, t - start)
             else:
                 weights = Scores.load(bh, t, s - start)
             total = tl.dot(weights, Y.load(bh // y_share, s, column), total, input_precision=PRECISION)

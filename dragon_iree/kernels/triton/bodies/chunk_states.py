@@ -56,7 +56,7 @@ def _scan(
         steps = tl.where(i < chunks - 1 + wants_final, tl.cdiv(length, BK), 0)
         for step in tl.range(steps, num_stages=STAGES):
             t = c * CHUNK + step * BK
-            S = tl.dot(Q.load(bh, t, n).T, Decayed.load(bh, t, d), S, input_precision=PRECISION)
+            S = tl.dot(Q.load_transposed(bh, t, n), Decayed.load(bh, t, d), S, input_precision=PRECISION)
     if wants_final:
         matrices(final, B * H, N, D, BM, BN, False).store(bh, n, d, S)
     if probe is not None:

@@ -200,6 +200,6 @@ def weight_gradient(
     dw = tl.zeros((BM, BN), tl.float32)
     bh, t = first // steps * H + h, first % steps * BK
     for _ in range(_any(vector(mask, n, N, BM) != 0) * tl.minimum(span, B * steps - first)):
-        dw = add_matmul(dw, DZ.load(bh, t, n).T, X, bh // share, t, d, False, PRECISION)
+        dw = add_matmul(dw, DZ.load_transposed(bh, t, n), X, bh // share, t, d, False, PRECISION)
         bh, t = next_tokens(bh, t, T, H, BK)
     matrices(out, SPLITS * H, D, N, BN, BM, False).store(rest, d, n, dw.T)

@@ -46,6 +46,16 @@ class Tiles:
         return tile
 
     @triton.jit
+    def load_transposed(self, index, row, column):
+        """Before Hopper, Triton copies no left operand ahead if a transpose follows its load."""
+        if self.TMA or self.source.dtype.element_ty.primitive_bitwidth != 16:
+            tile = self.load(index, row, column).T
+        else:
+            pointers, inside = self._window(index, row, column)
+            tile = tl.load(pointers.T, inside.T, 0.0)
+        return tile
+
+    @triton.jit
     def store(self, index, row, column, tile):
         if self.TMA:
             self.source.store([index, row, column], tile.to(self.source.dtype).reshape(1, self.R, self.C))

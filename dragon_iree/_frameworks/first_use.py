@@ -71,8 +71,10 @@ def build(name: str, sizes: Sizes, device: str, folder: Path) -> bundle.Bundle:
             status.update(f"dragon_iree: checking {name} on {device}")
             _cache.cached(("verified", module.file.sha256, gpu), lambda: _verified(name, folder, device))
     if gpu and module.kernels != "tensor-core":
-        remedy = (
-            "update NVIDIA's driver" if kernels == "tiled" else "update PyTorch, or pass a bundle to `use`"
-        )
+        remedy = "install the Triton of 'dragon-iree[cuda]', or pass a bundle to `use`"
+        if kernels == "tiled":
+            remedy = "update NVIDIA's driver"
+        elif target not in cuda.TRITON_DRIVER:
+            remedy = "this GPU's tensor cores take only f16"
         log.warning("%s: has the slower tiled kernels; %s", name, remedy)
     return built

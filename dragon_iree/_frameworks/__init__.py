@@ -1,0 +1,1 @@
+"""What the PyTorch and the JAX ops share: where their kernels come from."""

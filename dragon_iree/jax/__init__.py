@@ -1,0 +1,16 @@
+"""The ops of `dragon_iree.ops` and the BDH model, on our kernels where the device is CUDA."""
+
+from dragon_iree.jax._calls import use
+from dragon_iree.jax._model import State, apply, init, initial_state
+from dragon_iree.jax._ops import merge_heads, recurrent_attention, relu_lowrank
+
+__all__ = [
+    "State",
+    "apply",
+    "init",
+    "initial_state",
+    "merge_heads",
+    "recurrent_attention",
+    "relu_lowrank",
+    "use",
+]
