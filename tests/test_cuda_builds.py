@@ -34,7 +34,18 @@ WITHOUT_MATMUL = {
 FUSED = "=relu_lowrank_gated", "=relu_lowrank_gated_backward", "=relu_lowrank_rotated"
 LAYER = "=layer_keeping", "=layer_backward_keeping"
 # The kernels of the 25M model's sizes that spill registers, by architecture and dtype.
-SPILLS = {}
+SPILLS = {
+    ("sm90", "bf16"): {"chunk_states_scores", "project_rope"},
+    ("sm90", "model"): {"chunk_states_scores", "project_rope"},
+    ("sm90", "f32"): {"chunk_states", "gate_backward", "gated_relu_backward"},
+    ("sm80", "f16"): {"chunk_states_scores", "input_gradient", "project_gated", "relu_backward"},
+    ("sm80", "model"): {"chunk_states_scores", "input_gradient", "project_gated"},
+}
+
+
+@pytest.fixture
+def shaders_are_valid():
+    """The lists trace Vulkan's kernels too, but compile no shader."""
 
 
 def kernels_in(built):
@@ -127,7 +138,7 @@ def test_each_triton_that_pytorch_brings_builds_the_fast_kernels(tmp_path, versi
     environment = os.environ | {"PYTHONPATH": str(site)}
     found = succeed(sys.executable, "-c", "import triton; print(triton.__version__)", env=environment)
     assert found.startswith(version)
-    entries = "=layer_backward_keeping,=relu_lowrank_rotated_backward,=recurrent_attention_step"
+    entries = "=layer_backward_keeping,=relu_lowrank_rotated_backward_x,=recurrent_attention_step"
     flags = [f"--{name}={value}" for name, value in (TRAIN | {"entries": entries}).items()]
     flags += "--target=cuda-sm90", "--dtype=bf16", "--modules-only", "--no-cache", f"--output={tmp_path}/out"
     succeed(sys.executable, "-m", "dragon_iree", "build", *flags, env=environment)

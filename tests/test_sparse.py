@@ -55,7 +55,9 @@ def test_an_int8_model_passes_verify(setup, needs_vulkan, tmp_path):
     if setup.device == "vulkan":
         needs_vulkan()
     path = build_small(tmp_path / "model", *options_for(setup))
-    assert verify(path, setup.device).summary == "5 passed, 0 failed, 0 not run"
+    # A GPU's chunk is so long that prefill's vector past its edge is also the large one.
+    count = 5 if setup.device == "cpu" else 4
+    assert verify(path, setup.device).summary == f"{count} passed, 0 failed, 0 not run"
 
 
 @pytest.mark.each_device
