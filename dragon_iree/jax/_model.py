@@ -157,7 +157,7 @@ def apply(
         seeds = jax.random.randint(key, seeds.shape, 0, 2**31 - 1, jnp.int32)
 
     rows = arrays["embed.weight"].at[tokens].get(mode="fill", wrap_negative_indices=False)
-    x, finals = layer_norm(rows.astype(sums))[:, None], []
+    x, finals = layer_norm(rows.astype(sums))[:, None], list[Any]()
     layer = _layer(config, dtype, x.shape)
     for seed, rho in zip(seeds, rhos, strict=True):
         results = layer(

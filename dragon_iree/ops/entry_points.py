@@ -60,7 +60,8 @@ def _attend_backward(wanted: Names, rho: Any = None, grad_rho: Any = None, **inp
 def _layer(wanted: Names, x: Any, rho: Any = None, grad: Any = None, **inputs: Any) -> Arrays:
     """Either pass. The options are the defaults, but for any of their `constants` that the inputs have."""
     encoder, rope = inputs["encoder"], _group(Rope, inputs) if "units" in inputs else None
-    weights = passes.weights_of(constants(BDHConfig(1, *encoder.shape, rope=False)) | inputs, x.dtype)
+    heads, embd, latent = encoder.shape
+    weights = passes.weights_of(constants(BDHConfig(1, heads, embd, latent, rope=False)) | inputs, x.dtype)
     given = x, add(x, dtype=encoder.dtype), weights, rope, rho
     if grad is not None:
         chunks = {name: inputs[name] for name in NAMES if name in inputs}

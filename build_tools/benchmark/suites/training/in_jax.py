@@ -41,7 +41,7 @@ def step(
 ) -> tuple[Callable[[], Any], int]:
     """What gives the loss and the gradients, and the bytes that it takes. With a `bundle` it is ours."""
     angles = 2 * np.pi * (np.arange(tokens.shape[1] - 1)[:, None] * usual_freqs(np.arange(config.latent)) % 1)
-    table = np.float32([np.cos(angles), np.resize([-1, 1], config.latent) * np.sin(angles)])
+    table = np.array([np.cos(angles), np.resize([-1, 1], config.latent) * np.sin(angles)], np.float32)
     if bundle:
         dragon_iree.jax.use(bundle)
 
