@@ -59,3 +59,10 @@ def test_the_runtime_and_the_command_line_load_no_compiler():
     program = "import sys, dragon_iree.cli, dragon_iree.compiler; print(*sys.modules)"
     loaded = set(succeed(sys.executable, "-c", program).split())
     assert loaded & HEAVY == {"iree.runtime"}
+
+
+def test_a_name_that_the_lazily_loaded_kernels_lack_is_an_attribute_error():
+    """pickle looks for a function's module by asking each, and so does torch.compile's cache."""
+    from dragon_iree.kernels.triton import bodies
+
+    assert [hasattr(bodies, name) for name in ("torch", "__wrapped__", "a.b", "sums")] == [False] * 3 + [True]

@@ -45,7 +45,7 @@ def test_a_model_of_real_size_has_small_checks(tmp_path):
     assert sum(path.stat().st_size for path in (tmp_path / "checks").iterdir()) < 2**20
 
 
-def test_a_layer_whose_notes_go_from_one_entry_point_to_another(tmp_path):
+def test_a_layer_whose_residuals_go_from_one_entry_point_to_another(tmp_path):
     sizes = {"heads": 2, "embd": 12, "latent": 18}
     compiler.build(tmp_path, **sizes, dtype="f16", target="cpu", entries="=layer_backward_keeping")
     assert verify(tmp_path).summary == "4 passed, 0 failed, 0 not run"

@@ -4,12 +4,13 @@
 where each has its own.
 """
 
-import importlib
+import importlib.util
 from typing import Any
 
 
 def __getattr__(name: str) -> Any:
     """Triton is an extra, so a file of kernels is imported only when one of them is launched."""
-    if name.startswith("_"):
+    # pickle and other tools ask every loaded module for names of their own.
+    if not (name.isidentifier() and importlib.util.find_spec(f"{__name__}.{name}")):
         raise AttributeError(name)
     return importlib.import_module(f"{__name__}.{name}")
