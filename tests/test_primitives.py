@@ -1,5 +1,6 @@
 """Compiled functions compute what `jax.jit` computes, or are refused."""
 
+import itertools
 import re
 
 import jax
@@ -145,7 +146,7 @@ def test_a_shader_that_iree_would_get_wrong_is_refused(tmp_path, monkeypatch, fu
 
     build(tmp_path, function, declared, "vulkan-desktop")
     monkeypatch.setitem(table.RULES, undo, equation.Equation.unchanged)
-    monkeypatch.delitem(dynamic_shapes.STAND_INS, undo, raising=False)
+    monkeypatch.delitem(dynamic_shapes.LOWERINGS, undo, raising=False)
     with pytest.raises(DragonError, match="would write a wrong shader"):
         build(tmp_path, function, declared, "vulkan-desktop")
 
@@ -157,5 +158,7 @@ def test_cuda_skips_a_dispatch_that_can_be_empty(tmp_path, function, guarded):
     functions = {"f": compiler.Function(function, {"x": "f32[T]"})}
     compiler.build_functions(tmp_path / "f", functions, target="cuda-sm80", kernels="tiled", keep_ir=True)
     (vm,) = (tmp_path / "f.ir").glob("*/phases/*.vm.mlir")
-    before_each = vm.read_text().split("vm.call.variadic @hal.command_buffer.dispatch")[1:-1]
-    assert {"vm.cond_br" in each for each in before_each} == {guarded}
+    _, *parts = vm.read_text().split("vm.call.variadic @hal.command_buffer.dispatch")
+    # The last sum has a grid of one, whatever T is.
+    free = [before for before, call in itertools.pairwise(parts) if "%c1, %c1, %c1" not in call.split("[")[0]]
+    assert {"vm.cond_br" in each for each in free} == {guarded}
