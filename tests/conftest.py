@@ -15,6 +15,7 @@ from hypothesis import HealthCheck, settings
 
 from dragon_iree import bundle as bundles
 from dragon_iree import runtime
+from dragon_iree._frameworks import bundles as in_use
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Trial
 from dragon_iree.runtime.calls.borrowed import Borrower
@@ -87,6 +88,15 @@ def own_cache(shared):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DRAGON_IREE_CACHE", str(shared / "cache"))
         yield
+
+
+@pytest.fixture(autouse=True)
+def only_its_own_bundles():
+    """What one test gives to `use`, or builds on first use, must not serve the next."""
+    yield
+    in_use._given.clear()
+    for cached in (in_use._find, in_use._loaded, in_use._build):
+        cached.cache_clear()
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """The ops inside PyTorch, on the device that --on names."""
 
 import itertools
+import json
 import logging
+import subprocess
 
 import numpy as np
 import pytest
@@ -225,7 +227,7 @@ def test_autocast_and_a_build_on_first_use(draw, device, bundle_for, caplog, req
 
 
 @pytest.mark.slow
-def test_a_build_on_first_use_is_checked_once_and_refused_if_it_is_wrong(tmp_path, monkeypatch, setup):
+def test_a_build_on_first_use_is_checked_until_it_has_passed(tmp_path, monkeypatch, setup, caplog):
     if setup.device != "cpu":
         pytest.skip("needs the compiler")
 
@@ -233,6 +235,9 @@ def test_a_build_on_first_use_is_checked_once_and_refused_if_it_is_wrong(tmp_pat
         ran.append(arguments[0])
         if arguments[0] == "verify" and arguments[1].name == "wrong":
             (arguments[1] / "cpu.vmfb").write_bytes(b"")
+        if arguments[0] == "verify" and arguments[1].name == "busy":
+            rows = [{"status": "not run", "detail": "the device is busy"}]
+            return subprocess.CompletedProcess(arguments, 1, json.dumps({"rows": rows}), "")
         return real(*arguments)
 
     ran, real = [], first_use._command
@@ -241,9 +246,10 @@ def test_a_build_on_first_use_is_checked_once_and_refused_if_it_is_wrong(tmp_pat
     monkeypatch.setenv("DRAGON_IREE_CACHE", str(tmp_path / "cache"))
     with pytest.raises(DragonError, match=r"merge_heads: was built, and fails its check on cpu: .*altered"):
         first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / "wrong")
-    for name in ("first", "second"):
+    for name in ("busy", "first", "second"):
         first_use.build("merge_heads", Sizes(1, 2, 4, "f32"), "cpu", tmp_path / name)
-    assert ran == ["build", "verify", "build", "verify", "build"]
+    assert ran == ["build", "verify"] * 3 + ["build"]
+    assert caplog.text.count("merge_heads: is not checked on cpu: the device is busy") == 1
 
 
 def test_a_build_that_fails_says_why(device):

@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.console import Console
 
 from dragon_iree import DragonError, bundle
+from dragon_iree._core.errors import Unsupported
 from dragon_iree._platform import cuda
 from dragon_iree.bundle._entry_points import Sizes
 
@@ -35,10 +36,8 @@ def _verified(name: str, folder: Path, device: str) -> dict[str, bytes]:
     done = _command("verify", folder, "--device", device, "--json")
     rows = json.loads(done.stdout)["rows"] if done.stdout.strip() else []
     if done.returncode and rows and all(row["status"] == "not run" for row in rows):
-        logging.getLogger("dragon_iree").warning(
-            "%s: is not checked on %s: %s", name, device, rows[0]["detail"]
-        )
-    elif done.returncode:
+        raise Unsupported(rows[0]["detail"])
+    if done.returncode:
         raise DragonError(f"{name}: was built, and fails its check on {device}: {_cause(done)}")
     return {"rows": done.stdout.encode()}
 
@@ -69,7 +68,11 @@ def build(name: str, sizes: Sizes, device: str, folder: Path) -> bundle.Bundle:
             from dragon_iree.compiler import _cache
 
             status.update(f"dragon_iree: checking {name} on {device}")
-            _cache.cached(("verified", module.file.sha256, gpu), lambda: _verified(name, folder, device))
+            try:
+                _cache.cached(("verified", module.file.sha256, gpu), lambda: _verified(name, folder, device))
+            except Unsupported as error:
+                # Only a check that passed is remembered, so the next process tries again.
+                log.warning("%s: is not checked on %s: %s", name, device, error)
     if gpu and module.kernels != "tensor-core":
         remedy = "install the Triton of 'dragon-iree[cuda]', or pass a bundle to `use`"
         if kernels == "tiled":
