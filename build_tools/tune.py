@@ -24,7 +24,7 @@ import numpy as np
 from build_tools.candidates import CALLS, SHAPES, Candidate, candidates
 from dragon_iree import DragonError, reference
 from dragon_iree._core.dtypes import ELEMENTS, F32
-from dragon_iree._core.operands import Dropout, Relu, Rope
+from dragon_iree._core.operands import Decay, Dropout, Relu, Rope
 from dragon_iree.kernels.arrays import tiles_over
 from dragon_iree.kernels.triton import tiling
 from dragon_iree.kernels.triton.launch import Launch, Launcher
@@ -52,7 +52,10 @@ class Arrays:
         self.a, self.ay, self.grad = (
             Array(name, (batch, heads, time, latent), own) for name in ("a", "ay", "grad")
         )
-        self.weight, self.decay = Array("weight", (heads, embd, latent), own), Array("decay", (heads,), F32)
+        self.weight, self.decay = (
+            Array("weight", (heads, embd, latent), own),
+            Decay(Array("decay", (heads,), F32)),
+        )
         self.rho = Array("rho", (batch, heads, latent, embd), F32)
         self.states = Array("states", (batch, heads, tiles_over(time, 512), latent, embd), own)
         self.scores = Array("scores", (batch, heads, time, 512), own)

@@ -14,7 +14,6 @@ import numpy as np
 import optax
 from jax.sharding import PartitionSpec
 from rich.progress import Progress, TextColumn
-from safetensors.numpy import save_file
 
 import dragon_iree.jax
 from dragon_iree import BDHConfig, DragonError
@@ -35,13 +34,17 @@ def parse() -> argparse.Namespace:
         parser.error("--steps, --batch and --time: need to be at least 1")
     if options.output.is_dir():
         parser.error(f"{options.output}: is a folder; name a file")
+    if options.output.exists() and options.text.exists() and options.output.samefile(options.text):
+        parser.error(f"{options.output}: is the text; name another file")
     if not options.text.is_file() or options.text.stat().st_size <= options.time:
         parser.error(f"{options.text}: needs to be a file that is longer than --time")
     return options
 
 
 def train(options: argparse.Namespace) -> None:
-    config = BDHConfig(**{name: getattr(options, name) for name in SIZES}, dropout=0.1)
+    config = BDHConfig(
+        **{name: getattr(options, name) for name in SIZES}, context=max(options.time, 2), dropout=0.1
+    )
     mesh, rows = jax.sharding.Mesh(np.array(jax.local_devices()), ("rows",)), PartitionSpec("rows")
     dtype, optimizer = (
         "bf16" if jax.default_backend() == "gpu" else "f32",
@@ -74,9 +77,9 @@ def train(options: argparse.Namespace) -> None:
             tokens = text[starts + np.arange(options.time + 1)].astype(np.int32)
             params, moments, value = step(params, moments, tokens, jax.random.key(1 + number))
             progress.update(task, advance=1, loss=f"loss {value:.3f}")
-    save_file(jax.device_get(params), options.output, {"n_layer": str(config.layers)})
+    dragon_iree.jax.save(options.output, config, params, "bytes")
     saved = shlex.quote(str(options.output))
-    print(f"dragon-iree build --checkpoint {saved} --context {options.time} -o out/model")
+    print(f"dragon-iree build --checkpoint {saved} -o out/model")
 
 
 if __name__ == "__main__":

@@ -18,9 +18,10 @@ from dragon_iree import runtime
 from dragon_iree._frameworks import bundles as in_use
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Trial
+from dragon_iree.runtime.backends import drivers
 from dragon_iree.runtime.calls.borrowed import Borrower
 from dragon_iree.runtime.calls.scheduled import Scheduled
-from tests import shaders
+from tests import lavapipe, shaders
 from tests.setups import Setup
 
 settings.register_profile(
@@ -84,9 +85,10 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(shared):
+def own_cache_and_quiet_devices(shared):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DRAGON_IREE_CACHE", str(shared / "cache"))
+        patch.setattr(drivers, "start", lavapipe.start_politely)
         yield
 
 
@@ -157,7 +159,7 @@ def bundle_for(request, setup, needs_vulkan, shared):
             with FileLock(shared / f"{path.parent.name}-{path.name}.lock"):
                 if not path.exists():
                     compiler.build(
-                        path, **case.sizes._asdict(), **setup._asdict(), dtype=dtype, entries=case.entries,
+                        path, **case.sizes._asdict(), **setup._asdict(), dtype=dtype, entries=case.to_build,
                         modules_only=(setup, case.entries, dtype) != (CPU, None, "f32"),
                     )  # fmt: skip
         return path

@@ -42,7 +42,7 @@ class JaxModule:
         return self._gradients(ops.relu_lowrank, inputs, needs, jnp.asarray(grad))
 
     def recurrent_attention_backward(
-        self, query, value, grad_context, rho=None, decay=None, grad_rho=None, *, needs=None
+        self, query, value, grad_context, rho=None, decay=None, grad_rho=None, *, needs=None, **packed
     ):
         needs = needs or ("query", "value", "rho", "decay")
         if rho is None and "rho" in needs:
@@ -54,5 +54,6 @@ class JaxModule:
             "rho": rho,
             "decay": decay,
             "final_state": grad_rho is not None,
+            **packed,
         }
         return self._gradients(ops.recurrent_attention, inputs, needs, (jnp.asarray(grad_context), grad_rho))

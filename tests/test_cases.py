@@ -19,6 +19,8 @@ USUAL = [
     (PORTABLE, "f32"),
     (VULKAN_CODEGEN, "f32"),
 ]
+# The tests of PyTorch build these in f32.
+FOR_PYTORCH = "fused_options", "layer", "layer_every_option", "reset", "lengths"
 ALSO = {
     "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
     "fused_ragged": [(PORTABLE, "bf16")],
@@ -33,10 +35,7 @@ def runs(case, turn, chosen, everything, slow):
         return [(setup, dtype) for setup in ([chosen] if chosen else SETUPS) for dtype in setup.dtypes(case)]
     if case.entries is None:
         return [(setup, dtype) for setup, dtype in USUAL if dtype in case.dtypes]
-    # The tests of PyTorch build these in f32.
-    dtypes = (
-        ["f32"] if case.name in ("fused_options", "layer") and not chosen else (chosen or CPU).dtypes(case)
-    )
+    dtypes = ["f32"] if case.name in FOR_PYTORCH and not chosen else (chosen or CPU).dtypes(case)
     own = [(chosen or CPU, dtypes[turn % len(dtypes)])] if dtypes else []
     return own if chosen else own + ALSO.get(case.name, []) + SLOW.get(case.name, []) * slow
 

@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dragon_iree import DragonError, models
+from dragon_iree import DragonError, _checkpoints, models
 from dragon_iree._core import rope
 from dragon_iree._platform import checksum
-from dragon_iree.models import _checkpoint
 from tests.commands import ROOT
 from tests.small_model import SMALL
 
@@ -31,10 +30,20 @@ TENSORS = {
 SAVED = ROOT / "tests" / "data" / "checkpoints"
 
 
+def read_one(path):
+    """With one layer, unless it says how many."""
+    try:
+        return _checkpoints.read(path)
+    except DragonError as error:
+        if "pass --layers" not in str(error):
+            raise
+    return _checkpoints.read(path, layers=1)
+
+
 def holds_the_tensors(path):
-    read = _checkpoint.read(path)
+    read = read_one(path)
     np.testing.assert_equal(read.tensors, TENSORS)
-    return read.layers
+    return None if read.origins["layers"] == "given" else read.config.layers
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
@@ -61,8 +70,7 @@ def test_the_layer_count_comes_from_a_saved_config_and_is_never_guessed(tmp_path
     (tmp_path / "config.json").write_text(json.dumps({"n_layer": 7}))
     assert holds_the_tensors(path) == 7
     save_file(TENSORS, path, {"config": json.dumps({"n_layer": 4})})
-    with pytest.raises(DragonError, match="got 6, and the saved config has 4"):
-        models.build(tmp_path / "out", path, layers=6)
+    assert holds_the_tensors(path) == 4
 
 
 def test_nothing_in_a_pickle_is_run(tmp_path):
@@ -73,7 +81,7 @@ def test_nothing_in_a_pickle_is_run(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:
         archive.writestr("a/data.pkl", pickle.dumps({"encoder": Creates()}))
     with pytest.raises(DragonError, match="encoder: needs to be a tensor"):
-        _checkpoint.read(tmp_path / "a.pt")
+        read_one(tmp_path / "a.pt")
     assert not (tmp_path / "made").exists()
 
 
@@ -85,7 +93,7 @@ def test_nothing_in_a_pickle_is_run(tmp_path):
         ({"encoder": np.ones((8, 3))}, r"encoder: got shape \[8,3\], needs \[H,D,N\]"),
         ({"attn.freqs": np.ones(3)}, "attn.freqs: got shape"),
         ({"ln.weight": np.ones(3)}, "ln.weight: is no tensor of the BDH model"),
-        ({"steps": np.ones(3, np.int64)}, "steps: is no tensor of the BDH model"),
+        ({"slots": np.ones(3, np.int64)}, "slots: is no tensor of the BDH model"),
         ({"lm_head": np.ones((3, 5), np.int8)}, "lm_head: needs to be a tensor of f32"),
         ({"lm_head": np.full((3, 5), np.nan)}, "lm_head: holds a NaN"),
         ({"module.encoder": np.ones((2, 3, 4))}, "holds encoder twice"),
@@ -94,7 +102,7 @@ def test_nothing_in_a_pickle_is_run(tmp_path):
 def test_anything_else_is_refused_by_the_tensors_name(tmp_path, changes, message):
     save_file({name: each for name, each in (TENSORS | changes).items() if each is not None}, tmp_path / "a")
     with pytest.raises(DragonError, match=message):
-        _checkpoint.read(tmp_path / "a")
+        read_one(tmp_path / "a")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +112,7 @@ def test_what_is_no_checkpoint_is_refused(tmp_path, content):
     if content is not None:
         (tmp_path / "a").write_bytes(content)
     with pytest.raises(DragonError, match="; name a"):
-        _checkpoint.read(tmp_path / "a")
+        read_one(tmp_path / "a")
 
 
 @pytest.mark.parametrize(
@@ -126,9 +134,9 @@ def test_a_bad_option_is_refused(tmp_path, options):
 
 def test_a_checkpoint_of_the_first_release_of_bdh_save_opens():
     """It is never made again. It holds the small model."""
-    read = _checkpoint.read(SAVED / "saved-1.safetensors")
+    read = read_one(SAVED / "saved-1.safetensors")
     np.testing.assert_allclose(read.tensors.pop("attn.freqs").ravel(), rope.usual_freqs(np.arange(10)), 1e-7)
-    np.testing.assert_equal((read.tensors, read.layers), (SMALL, 2))
+    np.testing.assert_equal((read.tensors, read.config.layers), (SMALL, 2))
 
 
 def test_a_damaged_checkpoint_of_ours_is_refused(tmp_path):
@@ -136,7 +144,7 @@ def test_a_damaged_checkpoint_of_ours_is_refused(tmp_path):
     assert holds_the_tensors(path) == 2
     path.write_bytes(path.read_bytes()[:-3] + b"\1\2\3")
     with pytest.raises(DragonError, match="damaged or was edited"):
-        _checkpoint.read(path)
+        read_one(path)
 
 
 @pytest.mark.parametrize("stored", [None, np.float32], ids=["narrow", "widened"])
@@ -145,10 +153,12 @@ def test_the_usual_frequencies_in_16_bits_are_taken_exactly(tmp_path, caplog, dt
     tensors = load_file(ROOT / "examples" / "bdh-3m.safetensors")
     exact = tensors["attn.freqs"]
     save_file(tensors | {"attn.freqs": exact.astype(dtype).astype(stored or dtype)}, tmp_path / "a")
-    np.testing.assert_allclose(_checkpoint.read(tmp_path / "a").tensors["attn.freqs"], exact, rtol=3e-7)
+    np.testing.assert_allclose(
+        _checkpoints.read(tmp_path / "a", layers=1).tensors["attn.freqs"], exact, rtol=3e-7
+    )
     assert caplog.text.count("taking the exact ones") == 1
 
     other = (exact * 0.9).astype(dtype).astype(stored or dtype)
     save_file(tensors | {"attn.freqs": other}, tmp_path / "a")
-    assert (_checkpoint.read(tmp_path / "a").tensors["attn.freqs"] == other).all()
+    assert (read_one(tmp_path / "a").tensors["attn.freqs"] == other).all()
     assert ("is stored in 16 bits" in caplog.text) == (stored is None)

@@ -24,6 +24,7 @@ def test_every_released_entry_point_keeps_its_name_and_signature():
 @pytest.mark.parametrize("op", SPECIFICATION)
 def test_each_entry_point_is_the_first_to_cover_its_own_call(op):
     entries = list(entries_of(op, SIZES))
+    assert len({entry.name for entry in entries}) == len(entries)
     for entry in entries:
         _, heads, time, _ = entry.inputs[op.startswith("recurrent")].shape
         given, wanted = ([tensor.name for tensor in side] for side in (entry.inputs, entry.results))

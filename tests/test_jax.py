@@ -1,7 +1,6 @@
 """`dragon_iree.jax`. Without a GPU, CPU modules stand in for CUDA's, and take XLA's buffers."""
 
 import functools
-import logging
 import os
 import sys
 from dataclasses import replace
@@ -15,7 +14,7 @@ from jax.sharding import PartitionSpec
 import dragon_iree.jax as ours
 from dragon_iree import BDHConfig, BlockPattern, DragonError, models, ops, reference
 from dragon_iree.conformance._cases import CASES
-from dragon_iree.jax import _calls, _model
+from dragon_iree.jax import _calls
 from tests.commands import ROOT, succeed
 
 B, H, T, D, N = 2, 3, 67, 8, 16
@@ -155,18 +154,19 @@ OPTIONS = {"rope": False, "decay": "alibi", "threshold": (0.1, 0.2), "pattern": 
 
 
 @pytest.mark.parametrize("options", [{}, {"rope_theta": 100.0}, OPTIONS])
-def test_the_model_is_the_references_whole_and_in_pieces(launched, caplog, options):
+def test_the_model_is_the_references_whole_and_in_pieces(launched, bundle_for, options):
     config, params, tokens = replace(CONFIG, **options), large_params(), tokens_of()
-    _model._fits_the_kernels.cache_clear()
+    if options is OPTIONS:
+        ours.use(
+            bundle_for(replace(CASES["layer"], name="no_rope", entries=("=layer_no_rope_options",)), "f32")
+        )
     expected, apply = reference.logits(config, params, tokens), jax.jit(ours.apply, static_argnums=0)
-    with caplog.at_level(logging.WARNING, "dragon_iree"):
-        whole, none = apply(config, params, tokens)
+    whole, none = apply(config, params, tokens)
     first, state = apply(config, params, tokens[:, :30], ours.initial_state(config, B))
     rest, state = apply(config, params, tokens[:, 30:], state)
     assert_alike([whole, jnp.concatenate([first, rest], 1)], [expected] * 2)
     assert (none, list(state.position)) == (None, [T] * B)
-    assert bool(launched) == (options is not OPTIONS)
-    assert ("default rope, decay, threshold, pattern" in caplog.text) == (options is OPTIONS)
+    assert len(launched) == 3 * config.layers
 
 
 @pytest.mark.parametrize("options", [{}, OPTIONS])

@@ -1,9 +1,7 @@
-"""Training: the BDH module and its example in PyTorch, and a whole step compiled from JAX."""
+"""Training: the BDH module in PyTorch, and a whole step compiled from JAX."""
 
 import copy
 import functools
-import os
-import runpy
 import sys
 
 import numpy as np
@@ -11,30 +9,16 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dragon_iree import DragonError, compiler, models
+from dragon_iree import DragonError, compiler
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._verify import verify
 from dragon_iree.torch import BDH, use
-from tests.commands import ROOT, dragon_iree, python, python_in, succeed
+from tests.commands import ROOT, python_in, succeed
 from tests.small_model import built, error
 
 EXPECTED = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")
 SMALL = {"layers": 2, "heads": 3, "embd": 8, "latent": 16}
 STATELESS = "=layer_stateless,=layer_backward_stateless"
-# Each rank trains for two steps on its share of four rows, and keeps its gradients.
-RANK = """
-import gc, os, runpy, sys, torch
-def destroy(destroy=torch.distributed.destroy_process_group):
-    wrappers = [each for each in gc.get_objects() if type(each) is torch.nn.parallel.DistributedDataParallel]
-    assert not wrappers, "a wrapper that outlives its group can hang the process"
-    destroy()
-if "RANK" in os.environ:
-    torch.distributed.destroy_process_group = destroy
-example = runpy.run_path("examples/train.py")
-model = example["train"](options := example["parse"]())
-gradients = {name: each.grad for name, each in model.named_parameters()}
-torch.save(gradients, f"{options.output}.{os.environ.get('RANK', 'alone')}")
-"""
 
 
 @pytest.fixture
@@ -44,15 +28,6 @@ def bundles(bundle_for):
         use(path)
     torch.manual_seed(0)
     return found
-
-
-@pytest.fixture
-def training(bundles, tmp_path):
-    """The example's arguments."""
-    (tmp_path / "text").write_text("dragon, " * 99)
-    options = SMALL | {"time": 8, "context": 24, "device": "cpu", "output": tmp_path / "trained"}
-    options = [*options.items(), *(("bundle", path) for path in bundles)]
-    return [str(tmp_path / "text"), *(f"--{name}={value}" for name, value in options)]
 
 
 def loss_of(logits, tokens):
@@ -156,33 +131,6 @@ def test_the_model_compiles_as_one_graph_and_keeps_one_large_tensor_of_a_layer(
         found = gradients_of(model, torch.compile(model, fullgraph=True, backend=backend), tokens, state)
     assert max(error(found[name], expected[name]) for name in expected) < 1e-4
     assert kept.count((2, 3, 20, 16)) == SMALL["layers"]
-
-
-def test_the_example_learns_and_its_checkpoint_generates(training, tmp_path):
-    done = python(ROOT / "examples" / "train.py", *training, "--steps=60", "--rate=0.02", "--dropout=0.02")
-    assert (done.returncode, done.stderr, "100%" in done.stdout) == (0, "", True)
-    _, *command = done.stdout.splitlines()[-1].split()
-    assert dragon_iree(*command, "--target", "cpu", "--modules-only", cwd=tmp_path).returncode == 0
-    compiled, model = models.load(tmp_path / "out" / "model"), BDH(**SMALL).eval()
-    assert "".join(compiled.generate("dr", 14, temperature=0)) == "agon, dragon, "
-    model.load_state_dict(load_file(tmp_path / "trained"))
-    tokens = torch.randint(256, (1, 24))
-    assert error(compiled.stream().feed(tokens.numpy()), model(tokens)[0].detach().numpy()) < 1e-4
-
-
-def test_two_processes_get_the_gradients_of_one(training, tmp_path, monkeypatch):
-    (program := tmp_path / "rank.py").write_text(RANK)
-    arguments = [*training, "--steps=2", "--dropout=0"]
-    launcher = "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"
-    loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    succeed(sys.executable, *launcher, program, *arguments, "--batch=2", cwd=ROOT, env=loopback)
-    monkeypatch.chdir(ROOT)
-    monkeypatch.setattr(sys, "argv", ["train.py", *arguments, "--batch=4"])
-    runpy.run_path(str(program))
-    alone, *ranks = (torch.load(tmp_path / f"trained.{rank}") for rank in ("alone", 0, 1))
-    for name, expected in alone.items():
-        assert ranks[0][name].equal(ranks[1][name])
-        assert error(ranks[0][name].numpy(), expected.numpy()) < 1e-4
 
 
 SHARDED = """

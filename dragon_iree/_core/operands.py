@@ -14,12 +14,41 @@ class Relu(NamedTuple):
 class Rope(NamedTuple):
     """A latent rotates by units * 2^-32 + rest turns for each token. Both are [N], and alike within a pair.
 
-    `position` [B] counts the tokens before the first.
+    `position` [B] counts the tokens before the first. With `starts`, as in `Decay`, it is 0 at each reset.
     """
 
     position: Any
     units: Any
     rest: Any
+    starts: Any = None
+
+
+class Decay(NamedTuple):
+    """All that decides how much of a token a later one sees. `g` is [H].
+
+    `starts` [B,T] has the latest token, up to each, at which the state is reset, or -1 where there is none.
+    From `lengths` [B] on, a row is padding.
+    """
+
+    g: Any
+    starts: Any = None
+    lengths: Any = None
+
+    @property
+    def is_packed(self) -> bool:
+        return self.starts is not None or self.lengths is not None
+
+
+class Norm(NamedTuple):
+    """c / sqrt(mean(c c) + eps) * gamma + beta, for c = x - centred * mean(x). None is the usual LayerNorm.
+
+    `centred` is 1, or 0 for RMSNorm. `gamma` and `beta` are [D], or both None.
+    """
+
+    eps: Any
+    centred: Any
+    gamma: Any = None
+    beta: Any = None
 
 
 class Dropout(NamedTuple):
@@ -50,7 +79,8 @@ class Weights(NamedTuple):
 
     encoder: Any
     relu: Relu
-    decay: Any
+    decay: Decay
     encoder_v: Any
     relu_v: Relu
     decoder: Any
+    norm: Norm | None = None

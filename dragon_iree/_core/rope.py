@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dragon_iree._core.dtypes import DTYPES
+from dragon_iree._core.errors import DragonError
 
 THETA = 65536.0
 
@@ -14,6 +15,21 @@ THETA = 65536.0
 def usual_freqs(latents: Any, theta: float = THETA) -> Any:
     """`latents` counts from 0 to N - 1."""
     return theta ** -(latents // 2 * 2 / len(latents)) / (2 * math.pi)
+
+
+def are_usual(freqs: np.ndarray, theta: float) -> bool:
+    return np.allclose(freqs.reshape(-1), usual_freqs(np.arange(freqs.size), theta), rtol=1e-5, atol=0)
+
+
+def paired(freqs: np.ndarray) -> np.ndarray:
+    """A checkpoint's frequencies as [N], which is even."""
+    flat = freqs.reshape(-1)
+    if (flat[::2] != flat[1::2]).any():
+        raise DragonError(
+            "attn.freqs: differs within a pair of latents, as it does once an optimizer has trained it; "
+            "only a rope that turns both of a pair by one angle is implemented"
+        )
+    return flat
 
 
 def fixed_point(freqs: Any) -> tuple[Any, Any]:

@@ -51,11 +51,18 @@ def mask_shapes(latent: int) -> tuple[Shape, ...]:
     return (latent,), (1, 1, 1, latent)
 
 
-def require_one_option(rope: Any, freqs: Any, gate: Any) -> None:
+def require_lengths(lengths: list[int], time: int) -> None:
+    for length in lengths:
+        if not 0 <= length <= time:
+            raise DragonError(f"lengths: got {length}, needs numbers from 0 to T, which is {time}")
+
+
+def require_one_option(rope: Any, freqs: Any, gate: Any, reset: Any) -> None:
     if rope is not None and gate is not None:
         raise DragonError("gate: does not go with rope; pass one of them")
-    if rope is None and freqs is not None:
-        raise DragonError("freqs: needs rope, the position of the first token")
+    for name, given in (("freqs", freqs), ("reset", reset)):
+        if rope is None and given is not None:
+            raise DragonError(f"{name}: needs rope, the position of the first token")
 
 
 def as_array(value: Any) -> np.ndarray:

@@ -1,9 +1,11 @@
 """The built-in entry points. The compiler builds from this table, and every caller selects by it.
 
 An op has several variants, so that an absent state or an unwanted gradient costs nothing. They are listed
-from the least work to the most, and a call takes the first that covers it.
+from the least work to the most, and a call takes the first that covers it. An option adds its suffix and
+its inputs to any variant, so that a call without it does no work for it.
 """
 
+import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,6 +16,7 @@ from dragon_iree.bundle._manifest import FUNCTION, OPS, Entry, Tensor
 
 # What an input is throughout, where a call leaves it out.
 NEUTRAL = {"rho": 0.0, "grad_rho": 0.0, "grad_context": 0.0, "bias": 0.0, "mask": 1.0, "decay": 1.0}
+NEUTRAL |= {"starts": -1, "lengths": 2**31 - 1}
 # Each tensor's type. `own` is the bundle's dtype, and X is H in an entry point `_per_head`, and otherwise 1.
 TYPES = {
     "x value": "own B X T D",
@@ -26,10 +29,12 @@ TYPES = {
     "rho grad_rho": "f32 B H N D",
     "history": "f32 B H T N D",
     "bias": "f32 H N",
-    "threshold rate": "f32",
+    "threshold threshold_v rate eps centred": "f32",
+    "gamma beta": "f32 D",
     "mask rest": "f32 N",
     "decay": "f32 H",
-    "position": "i32 B",
+    "position lengths": "i32 B",
+    "starts": "i32 B T",
     "units": "i32 N",
     "seed": "i32 2",
 }
@@ -54,6 +59,27 @@ class Variant(NamedTuple):
     one_token: bool = False
 
 
+class Option(NamedTuple):
+    suffix: str
+    inputs: str = ""
+    without: str = ""
+    # The inputs whose gradients a backward entry point then gives too.
+    learned: str = ""
+
+
+# An entry point has at most one of each tuple.
+RESET, LENGTHS = (Option("_reset", "starts"),), (Option("_lengths", "lengths"),)
+LAYER_OPTIONS = (
+    (Option("_no_rope", without=ROPE),),
+    (Option("_options", "decay threshold threshold_v mask"),),
+    (Option("_norm", "eps centred"), Option("_learned_norm", "eps centred gamma beta", learned="gamma beta")),
+    RESET,
+    LENGTHS,
+)
+# What `entries` means by "packed": they cover every call of the attention with `reset` or `lengths`.
+PACKED = "recurrent_attention_reset_lengths", "recurrent_attention_backward_reset_lengths"
+
+
 @dataclass(frozen=True)
 class Op:
     inputs: str
@@ -63,6 +89,7 @@ class Op:
     per_head: bool = True
     # Those that are not as TYPES has them.
     types: dict[str, str] = field(default_factory=dict)
+    options: tuple[tuple[Option, ...], ...] = ()
 
 
 def _gradients(more: str = "") -> tuple[Variant, ...]:
@@ -81,19 +108,23 @@ SPECIFICATION = {
         Variant("_from_zero", "context rho", without="rho"),
         Variant("", "context rho"),
         Variant("_history", "history"),
-    )),
+    ), options=(RESET, LENGTHS)),
     "recurrent_attention_backward": Op("query value grad_context rho decay grad_rho", (
         Variant("_stateless", "query value", without="rho grad_rho"),
         Variant("_query_value", "query value", without="grad_rho"),
         Variant("_no_grad_rho", "query value rho decay", without="grad_rho"),
         Variant("", "query value rho decay"),
-    )),
+    ), options=(RESET, LENGTHS)),
     "relu_lowrank_gated": Op(f"x weight gate {RELU}", (Variant("", "y"),), "fused"),
     "relu_lowrank_gated_backward": Op(
         f"x weight gate grad {RELU}", (Variant("_gate", "gate"), *_gradients("gate")), "fused"
     ),
-    "relu_lowrank_rotated": Op(f"x weight {RELU} {ROPE}", (Variant("", "y query"),), "fused"),
-    "relu_lowrank_rotated_backward": Op(f"x weight y grad grad_query mask {ROPE}", _gradients(), "fused"),
+    "relu_lowrank_rotated": Op(
+        f"x weight {RELU} {ROPE}", (Variant("", "y query"),), "fused", options=(RESET,)
+    ),
+    "relu_lowrank_rotated_backward": Op(
+        f"x weight y grad grad_query mask {ROPE}", _gradients(), "fused", options=(RESET,)
+    ),
     "merge_heads": Op("y weight", (Variant("", "x"),), "fused", per_head=False),
     "merge_heads_backward": Op("y weight grad", (
         Variant("_y", "y"),
@@ -105,7 +136,7 @@ SPECIFICATION = {
         Variant("_scores", f"x {SAVED} scores", without="rho"),
         Variant("_keeping", f"x {SAVED} {CHUNKS}", without="rho"),
         Variant("", f"x {SAVED} rho"),
-    ), "layer", per_head=False, types=RESIDUAL_STREAM),
+    ), "layer", per_head=False, types=RESIDUAL_STREAM, options=LAYER_OPTIONS),
     "layer_backward": Op(f"x {MATRICES} {SAVED} {CHUNKS} grad seed rate {ROPE} rho", (
         Variant("_stateless", f"x {MATRICES}", without=f"{CHUNKS} seed rho"),
         Variant("_scores", f"x {MATRICES}", without="states seed rho"),
@@ -114,12 +145,12 @@ SPECIFICATION = {
         Variant("_rho", f"x {MATRICES} rho", without=f"{CHUNKS} seed"),
         Variant("_recompute_stateless", f"x {MATRICES}", without=f"ay {CHUNKS} rho"),
         Variant("_recompute", f"x {MATRICES} rho", without=f"ay {CHUNKS}"),
-    ), "layer", per_head=False, types=RESIDUAL_STREAM),
+    ), "layer", per_head=False, types=RESIDUAL_STREAM, options=LAYER_OPTIONS),
 }  # fmt: skip
 
 
-def entries_of(name: str, sizes: Sizes) -> Iterator[Entry]:
-    """An op's entry points. One with rope has none where N is odd."""
+def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterator[Entry]:
+    """An op's entry points. Where N is odd, none has rope."""
     op, (heads, embd, latent, dtype) = SPECIFICATION[name], sizes
     types = {each: text.split() for names, text in (TYPES | op.types).items() for each in names.split()}
     letters: dict[str, Any] = {"H": heads, "D": embd, "N": latent, "B": "B", "1": 1, "2": 2}
@@ -131,35 +162,44 @@ def entries_of(name: str, sizes: Sizes) -> Iterator[Entry]:
         own = "f32" if is_result and "B" not in shape else dtype
         return Tensor(name, own if element == "own" else element, tuple(map(letters.__getitem__, shape)))
 
-    if latent % 2 and ROPE in op.inputs:
-        return
-    for x_heads in sorted({1, heads if op.per_head else 1}):
-        for suffix, results, without, one_token in op.variants:
-            letters |= {"X": x_heads, "T": 1 if one_token else "T"}
-            yield Entry(
-                name + suffix + "_per_head" * (x_heads > 1),
-                FUNCTION if op.group else name,
-                tuple(tensor(each, False) for each in op.inputs.split() if each not in without.split()),
-                tuple(tensor(each, True) for each in results.split()),
-            )
+    choices = itertools.product(*((Option(""), *each) for each in op.options * with_options))
+    all_heads = sorted({1, heads if op.per_head else 1})
+    for options, x_heads, variant in itertools.product(choices, all_heads, op.variants):
+        suffixes, added, removed, learned = (
+            " ".join(each).split() for each in zip(Option(""), *options, strict=True)
+        )
+        inputs = [each for each in op.inputs.split() + added if each not in variant.without.split() + removed]
+        if (latent % 2 and "units" in inputs) or (variant.one_token and suffixes):
+            continue
+        letters |= {"X": x_heads, "T": 1 if variant.one_token else "T"}
+        yield Entry(
+            "".join([name, variant.suffix, *suffixes, "_per_head" * (x_heads > 1)]),
+            FUNCTION if op.group else name,
+            tuple(tensor(each, False) for each in inputs),
+            tuple(tensor(each, True) for each in variant.results.split() + learned * ("grad" in inputs)),
+        )
 
 
 def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry]]:
     """The entry points that `build`'s `entries` names, each after its op."""
+    wanted = {*OPS, "packed"} if names is None else set(names)
+    plain = {entry.name for name in SPECIFICATION for entry in entries_of(name, sizes, with_options=False)}
     every = [(name, entry) for name in SPECIFICATION for entry in entries_of(name, sizes)]
-    wanted = set(OPS if names is None else names)
 
     def keys(op: str, entry: Entry) -> set[str]:
-        return {"all", SPECIFICATION[op].group or op, f"={entry.name}"}
+        if entry.name in plain:
+            return {"all", SPECIFICATION[op].group or op, f"={entry.name}"}
+        return {f"={entry.name}", *(("all", "packed") if entry.name.startswith(PACKED) else ())}
 
     if (unknown := wanted.difference(*(keys(*each) for each in every))) or not wanted:
         got = ", ".join(sorted(map(repr, unknown))) or "none"
         raise DragonError(
-            f"entries: got {got}, needs some of {', '.join(OPS)}, fused, layer (for an even N) or all, "
-            "or '=' and one entry point"
+            f"entries: got {got}, needs some of {', '.join(OPS)}, packed, fused, layer (for an even N) "
+            "or all, or '=' and one entry point"
         )
     # Nothing else writes their CHUNKS.
-    wanted |= {f"=layer_{each}" for each in ("scores", "keeping") if f"=layer_backward_{each}" in wanted}
+    readers = "=layer_backward_scores", "=layer_backward_keeping"
+    wanted |= {each.replace("_backward", "") for each in wanted if each.startswith(readers)}
     return [each for each in every if wanted & keys(*each)]
 
 

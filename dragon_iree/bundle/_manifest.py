@@ -132,6 +132,8 @@ class Manifest:
     metadata: dict[str, Any] = field(default_factory=dict)
     # The longest axis that a function's `merge_heads` sums over. It may be none of H, D and N.
     longest_merge: int = 0
+    # Files that no module reads, such as a model's tokenizer.
+    attachments: tuple[File, ...] = ()
 
     @property
     def has_functions(self) -> bool:
@@ -144,7 +146,7 @@ class Manifest:
     @property
     def files(self) -> list[File]:
         optional = filter(None, (self.stablehlo, self.weights, *(target.schedule for target in self.targets)))
-        return [*(target.file for target in self.targets), *optional, *self.checks]
+        return [*(target.file for target in self.targets), *optional, *self.checks, *self.attachments]
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT if self.has_functions else 1, **asdict(self)}, indent=1) + "\n"

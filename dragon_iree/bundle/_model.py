@@ -15,10 +15,11 @@ def _count(manifest: Manifest, name: str, least: int) -> int:
 def checked(manifest: Manifest) -> Manifest:
     """Raises ValueError where the entry points are not a model's. Older bundles have the vocabulary as D."""
     layers, vocabulary = _count(manifest, "layers", 1), _count(manifest, "vocabulary", 1)
-    if manifest.metadata.get("context") is not None:
-        _count(manifest, "context", 2)
+    for name in ("context", "window"):
+        if manifest.metadata.get(name) is not None:
+            _count(manifest, name, 2)
     entries = {entry.name: entry for entry in manifest.entries if entry.op == FUNCTION}
-    if entries.keys() != {"prefill", "decode"} or manifest.weights is None:
+    if entries.keys() - {"activations"} != {"prefill", "decode"} or manifest.weights is None:
         raise ValueError("a model needs its weights, and the functions prefill and decode")
     given = {tensor.name: tensor.shape for tensor in entries["prefill"].inputs}
     match given.get("rho.0"):
@@ -31,10 +32,20 @@ def checked(manifest: Manifest) -> Manifest:
         *state,
         *[Tensor("scale", "f32", ("B", heads))] * ("scale" in given),
     ]
-    for name, time in (("prefill", "T"), ("decode", 1)):
-        inputs = Tensor("tokens", "i32", ("B", time)), *state
-        results = Tensor("logits", "f32", ("B", time, vocabulary)), *state
-        for found, wanted in ((entries[name].inputs, inputs), (entries[name].results, results)):
+    signatures = {
+        name: (
+            [Tensor("tokens", "i32", ("B", time)), *state],
+            [Tensor("logits", "f32", ("B", time, vocabulary)), *state],
+        )
+        for name, time in (("prefill", "T"), ("decode", 1))
+    }
+    x = Tensor("x", "f32", ("B", 1, "T", embd))
+    signatures["activations"] = (
+        [Tensor("tokens", "i32", ("B", "T")), x, Tensor("layer", "i32", ())],
+        [x, *(Tensor(name, manifest.dtype, ("B", heads, "T", latent)) for name in ("a", "ay"))],
+    )
+    for name, entry in entries.items():
+        for found, wanted in zip((entry.inputs, entry.results), signatures[name], strict=True):
             if len(found) != len(wanted) or set(found) != set(wanted):
                 odd = ", ".join(sorted(map(str, set(found) ^ set(wanted)))) or "a tensor twice"
                 raise ValueError(f"{name} differs from a model's in {odd}")

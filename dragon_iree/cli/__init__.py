@@ -8,14 +8,15 @@ from typing import Annotated
 import typer
 
 from dragon_iree import DragonError, __version__
-from dragon_iree.cli import _bench, _build, _conformance, _generate, _inspect, _verify
+from dragon_iree.cli import _bench, _build, _conformance, _generate, _inspect, _train, _verify
 
 app = typer.Typer(
-    help="Build, check and run ahead-of-time bundles of the BDH model and its two hot operations.",
+    help="Train the BDH model, and build, check and run ahead-of-time bundles of it and its two hot ops.",
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 for command in (
+    _train.train,
     _build.build,
     _verify.verify,
     _generate.generate,

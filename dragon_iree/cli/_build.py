@@ -3,8 +3,10 @@ from typing import Annotated, Any
 
 import typer
 
-from dragon_iree import BlockPattern, DragonError, models
+from dragon_iree import DragonError, _checkpoints
+from dragon_iree.cli import _model
 from dragon_iree.cli._common import progress
+from dragon_iree.models._build import compile_model
 
 
 def _for(panel: str, text: str, *names: str) -> Any:
@@ -12,16 +14,6 @@ def _for(panel: str, text: str, *names: str) -> Any:
 
 
 OPS, MODEL = "For the two ops", "For a whole model"
-
-
-def _pattern(text: str) -> BlockPattern:
-    size, colon, blocks = text.partition(":")
-    try:
-        return BlockPattern.from_blocks(int(size if colon else ""), [int(each) for each in blocks.split(",")])
-    except ValueError:
-        raise DragonError(
-            f"blocks: got {text!r}, needs a size and the blocks to keep, such as 128:0,2,3"
-        ) from None
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -36,18 +28,23 @@ def build(
     entries: Annotated[
         str | None, _for(OPS, "Such as relu_lowrank, or all for training. Default: both ops, both ways.")
     ] = None,
-    checkpoint: Annotated[Path | None, _for(MODEL, "A .safetensors, .npz or .pt file.")] = None,
+    checkpoint: Annotated[
+        Path | None, _for(MODEL, "A .safetensors, .npz, .pt, .bin or .bpk file, or a folder with one.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, _for(MODEL, "bytes, a file, or a Hugging Face name. Default: the checkpoint's.")
+    ] = None,
     layers: Annotated[int | None, _for(MODEL, "Needed unless a saved config has it.")] = None,
     context: Annotated[int | None, _for(MODEL, "How many tokens it was trained on.")] = None,
     weights: Annotated[str | None, _for(MODEL, "f32, bf16 or int8. Default: as --dtype.")] = None,
-    rope: Annotated[bool | None, _for(MODEL, "Whether the query is rotated. Default: it is.")] = None,
-    decay: Annotated[str | None, _for(MODEL, "One number, one for each head, or alibi. Default: 1.")] = None,
-    threshold: Annotated[
-        str | None, _for(MODEL, "One number, or one for each projection. Default: 0.")
-    ] = None,
-    blocks: Annotated[
-        str | None, _for(MODEL, "The latents to keep, such as 128:0,2,3. Default: all.")
-    ] = None,
+    rope: _model.Rope = None,
+    rope_theta: _model.RopeTheta = None,
+    decay: _model.Decay = None,
+    threshold: _model.Threshold = None,
+    blocks: _model.Blocks = None,
+    norm: _model.Norm = None,
+    norm_eps: _model.NormEps = None,
+    tied_head: _model.TiedHead = None,
     dtype: Annotated[str, typer.Option(help="f32, f16 or bf16.")] = "f32",
     target: Annotated[
         str | None,
@@ -65,30 +62,29 @@ def build(
 
     ops = _given(heads=heads, embd=embd, latent=latent, entries=entries)
     model = _given(
-        layers=layers,
-        context=context,
-        weights=weights,
-        rope=rope,
-        decay=decay,
-        threshold=threshold,
-        blocks=blocks,
-    )
+        layers=layers, context=context, weights=weights, rope=rope, rope_theta=rope_theta, decay=decay,
+        threshold=threshold, blocks=blocks, norm=norm, norm_eps=norm_eps, tied_head=tied_head,
+        tokenizer=tokenizer,
+    )  # fmt: skip
     if checkpoint and ops:
         raise DragonError(f"--{next(iter(ops))}: does not go with --checkpoint, whose tensors give the sizes")
     if not checkpoint and model:
-        raise DragonError(f"--{next(iter(model))}: is about a model, so it needs --checkpoint")
+        raise DragonError(
+            f"--{next(iter(model)).replace('_', '-')}: is about a model, so it needs --checkpoint"
+        )
     if not checkpoint and (missing := [name for name in ("heads", "embd", "latent") if name not in ops]):
         raise DragonError(f"--{missing[0]}: is missing; pass --heads, --embd and --latent, or --checkpoint")
-    model |= {name: model[name].split(",") for name in ("decay", "threshold") if "," in model.get(name, "")}
-    if blocks is not None:
-        model["pattern"] = _pattern(model.pop("blocks"))
+    if checkpoint:
+        model.pop("weights", None)
+        saved = _checkpoints.read(checkpoint, **_model.parsed(model))
+        print(*saved.summary(), sep="\n", flush=True)
     with progress(log=True) as show:
         options = _given(
             dtype=dtype, target=target, kernels=kernels, modules_only=modules_only, cache=cache,
             keep_ir=keep_ir, progress=show,
         )  # fmt: skip
         if checkpoint:
-            built = models.build(output, checkpoint, **model, **options)
+            built = compile_model(output, saved, weights=weights, **options)
         else:
             built = compiler.build(output, **ops, **options)
     print(f"{built.path}: " + ", ".join(f"{each.name} ({each.kernels})" for each in built.manifest.targets))

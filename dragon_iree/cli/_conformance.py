@@ -41,7 +41,7 @@ def build_bundle(folder: Path, run: _plan.Run) -> str:
     case = CASES[run.case]
     compiler.build(
         folder / run.bundle, **case.sizes._asdict(), dtype=run.dtype, target=run.target, kernels=run.kernels,
-        entries=case.entries, modules_only=True,
+        entries=case.to_build, modules_only=True,
     )  # fmt: skip
     return run.bundle
 

@@ -21,8 +21,8 @@ def generate(
     prompt: Annotated[
         str | None, typer.Option(help="The text to go on from. Default: standard input.")
     ] = None,
-    max_tokens: Annotated[int, typer.Option(help="How many bytes to generate.")] = 256,
-    temperature: Annotated[float, typer.Option(help="0 takes the likeliest byte each time.")] = 1.0,
+    max_tokens: Annotated[int, typer.Option(help="How many tokens to generate.")] = 256,
+    temperature: Annotated[float, typer.Option(help="0 takes the likeliest token each time.")] = 1.0,
     top_k: Annotated[int | None, typer.Option(help="Sample among only so many of the likeliest.")] = None,
     seed: Annotated[int | None, typer.Option(help="Gives the same text each time.")] = None,
     window: Annotated[

@@ -11,7 +11,7 @@ from dragon_iree import bundle
 from dragon_iree.compiler.test_vectors import flag_files
 
 Files = dict[str, bytes]
-ENTRIES, TARGET, STABLEHLO = "entries.json", ".target.json", "stablehlo.mlir"
+ENTRIES, TARGET, STABLEHLO, ATTACHED = "entries.json", ".target.json", "stablehlo.mlir", "attachments/"
 
 
 @dataclass(frozen=True)
@@ -50,5 +50,6 @@ def assemble(
         weights=listed.get(flag_files.WEIGHTS),
         metadata=about or {},
         longest_merge=request.longest_merge,
+        attachments=tuple(file for name, file in listed.items() if name.startswith(ATTACHED)),
     )
     return bundle.write(output, manifest, files)

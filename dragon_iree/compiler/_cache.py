@@ -20,7 +20,18 @@ VARIABLE = "DRAGON_IREE_CACHE"
 MOST_BYTES = 2**30
 PACKAGE = Path(__file__).parents[1]
 # The parts of the package that the compiler does not import. tests/test_imports.py holds it to that.
-UNUSED = ("runtime", "conformance", "cli", "models", "torch", "jax", "_frameworks")
+UNUSED = (
+    "runtime",
+    "conformance",
+    "cli",
+    "models",
+    "torch",
+    "jax",
+    "_frameworks",
+    "_checkpoints",
+    "_tokenizers",
+    "_trainer",
+)
 TOOLS = ("iree-base-compiler", "jax", "jaxlib", "triton", "jinja2", "numpy", "ml_dtypes")
 SETTINGS = ("IREE_", "JAX_", "TRITON_", "XLA_", "MLIR_", "LLVM_")
 Files = dict[str, bytes]

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from dragon_iree import bundle
 from dragon_iree._core.errors import DragonError
 from dragon_iree.compiler import _cache
-from dragon_iree.compiler._assembly import Request, assemble
+from dragon_iree.compiler._assembly import ATTACHED, TARGET, Request, assemble
 from dragon_iree.compiler._build import Names, checked_request, choose
 from dragon_iree.compiler.test_vectors import flag_files
 from dragon_iree.reference._judge import TOLERANCES
@@ -63,6 +64,7 @@ def build_functions(
     *,
     weights: Any = None,
     metadata: Mapping[str, Any] | None = None,
+    attachments: Mapping[str, bytes] | None = None,
     target: Names | None = None,
     kernels: str = "auto",
     modules_only: bool = False,
@@ -73,7 +75,8 @@ def build_functions(
     """Compiles each function as the entry point of its name, and writes the bundle to `output`.
 
     `weights` is a pytree of arrays, which the bundle holds once for all functions and targets. `metadata` is
-    anything that JSON holds, for the manifest. The other options are those of `build`.
+    anything that JSON holds, for the manifest. `attachments` are files by name, for the bundle's folder
+    of that name. The other options are those of `build`.
     """
     from dragon_iree.compiler import _artifacts
     from dragon_iree.compiler.entries import user_functions
@@ -85,6 +88,11 @@ def build_functions(
         about = json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
     except (TypeError, ValueError) as error:
         raise DragonError(f"metadata: needs a dict that JSON can hold: {error}") from None
+    for name, content in (attachments := dict(attachments or {})).items():
+        if not (re.fullmatch(r"\w[\w.-]*", str(name)) and isinstance(content, bytes)) or name.endswith(
+            TARGET
+        ):
+            raise DragonError(f"attachments: got {name!r}, needs plain file names with bytes for each")
     place = bundle.check_destination(output).resolve()
     held, spy = user_functions.Weights(weights), user_functions.Spy()
     programs = [
@@ -145,4 +153,5 @@ def build_functions(
             files |= for_functions.files(
                 program, held.by_argument, each.example, each.tolerance or usual, max(chunks), thorough=True
             )
+    files |= {ATTACHED + name: content for name, content in attachments.items()}
     return assemble(output, request, files, about)

@@ -1,6 +1,7 @@
-from dragon_iree.conformance import _burn_dragon, _fused, _handling, _layer, _numbers
+from dragon_iree.conformance import _burn_dragon, _fused, _handling, _layer, _numbers, _packed
 
 CASES = {
     case.name: case
-    for case in (*_numbers.CASES, *_handling.CASES, *_burn_dragon.CASES, *_fused.CASES, *_layer.CASES)
+    for module in (_numbers, _handling, _burn_dragon, _fused, _layer, _packed)
+    for case in module.CASES
 }

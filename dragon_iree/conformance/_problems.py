@@ -10,6 +10,7 @@ from dragon_iree._core.dtypes import F32
 from dragon_iree.bundle import Entry
 from dragon_iree.conformance._trial import Trial, clear_of_gate, forward_only
 from dragon_iree.reference._judge import FEW_ELEMENTS
+from dragon_iree.runtime._arguments import document_starts
 
 COLUMNS = 4
 
@@ -78,6 +79,12 @@ class Recurrent:
             else self._widen(array, self._backward if name.startswith("grad") else self._forward)
             for name, array in self._few.items()
         }
+        reset, lengths = (
+            random.random((batch, time)) < 2 / time,
+            np.resize([time - time // 32, time // 2], batch),
+        )
+        self._few |= {"reset": reset, "lengths": lengths}
+        self.inputs |= {"starts": document_starts(reset, batch, time), "lengths": lengths}
         self._known: dict[Any, Any] = {}
 
     def _factors(self, random: np.random.Generator) -> np.ndarray:
@@ -90,7 +97,7 @@ class Recurrent:
 
     def _reference(self, function: Any, entry: Entry) -> Any:
         """Entry points with the same inputs share the answer."""
-        key = function, tuple(tensor.name for tensor in entry.inputs)
+        key = function, tuple("reset" if each.name == "starts" else each.name for each in entry.inputs)
         if key not in self._known:
             given = {name: self._few[name] for name in key[1]}
             if function is reference.recurrent_attention_terms:

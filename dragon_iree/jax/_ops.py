@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from dragon_iree import ops
-from dragon_iree._core.operands import Relu, Rope
+from dragon_iree._core.operands import Decay, Relu, Rope
 from dragon_iree.jax._calls import Arrays, run, serves
-from dragon_iree.jax._vjp import differentiable
 from dragon_iree.ops._primitive import replacement
-from dragon_iree.ops.attention.recurrent_attention import _recurrent_attention
+from dragon_iree.ops._vjp import differentiable
+from dragon_iree.ops.attention.recurrent_attention import _recurrent_attention, by_name
 from dragon_iree.ops.projection.merge_heads import _merge_heads
 from dragon_iree.ops.projection.relu_lowrank import _relu_lowrank
 
@@ -77,13 +77,11 @@ def _attend_backward(needs: Names, grads: Arrays, saved: Arrays, **inputs: Any) 
     return run("recurrent_attention_backward", *_attention_sizes(inputs), needs, **inputs)
 
 
-def _attention_core(query: Any, value: Any, rho: Any, decay: Any, final_state: bool) -> Any:
+def _attention_core(query: Any, value: Any, rho: Any, decay: Decay, final_state: bool) -> Any:
     if not serves(query.dtype, *query.shape, *value.shape):
         return _recurrent_attention(query, value, rho, decay, final_state)
     forward = functools.partial(_attend, ("context", "rho")[: 1 + final_state])
-    results = differentiable(forward, _attend_backward)(
-        {"query": query, "value": value, "rho": rho, "decay": decay}
-    )
+    results = differentiable(forward, _attend_backward)(by_name(query, value, rho, decay))
     return results["context"], results.get("rho")
 
 

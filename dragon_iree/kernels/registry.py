@@ -59,6 +59,7 @@ KERNELS = (
     Kernel("weight_gradient", ON_MLIR, mlir.projection.weight_gradient),
     Kernel("weight_gradient", ON_TRITON, triton.projection.weight_gradient),
     # The attention
+    Kernel("without_padding", ON_BOTH, mlir.attention.without_padding),
     Kernel("decayed_values", ON_MLIR, mlir.attention.decayed_values),
     Kernel("decayed_values", ON_TRITON, triton.attention.decayed_values),
     Kernel("chunk_states", ON_MLIR, mlir.attention.chunk_states),
@@ -88,6 +89,7 @@ KERNELS = (
     Kernel("layer_norm_backward", ON_MLIR, mlir.layer.layer_norm_backward),
     Kernel("layer_norm_backward", ON_TRITON, triton.layer.layer_norm_backward, triton.layer.holds_a_row,
            GENERATED),
+    Kernel("sum_tokens", ON_BOTH, mlir.layer.sum_tokens),
     Kernel("add", ON_BOTH, mlir.layer.add),
     Kernel("layer_output", ON_TRITON, triton.layer.layer_output, triton.layer.fuses_output,
            "each of its stages takes a launch"),

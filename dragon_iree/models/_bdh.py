@@ -6,10 +6,22 @@ import jax
 import jax.numpy as jnp
 
 from dragon_iree import ops
+from dragon_iree.ops.layer import stack
 
 
 def _rows(table: jax.Array, tokens: jax.Array) -> jax.Array:
     return table.at[tokens].get(mode="clip", wrap_negative_indices=False)
+
+
+def _embedded(weights: dict[str, Any], tokens: jax.Array) -> jax.Array:
+    """[B,1,T,D]"""
+    tables = jax.tree.leaves(weights["embed"])
+    embedded, span = _rows(tables[0], tokens), len(tables[0])
+    for number, table in enumerate(tables[1:], 1):
+        embedded = jnp.where(
+            tokens[..., None] < number * span, embedded, _rows(table, tokens - number * span)
+        )
+    return embedded[:, None]
 
 
 def forward(
@@ -19,17 +31,18 @@ def forward(
 
     The embedding and the head are each an array, or a list of slabs of the vocabulary.
     """
-    tables, heads = (jax.tree.leaves(weights[name]) for name in ("embed", "lm_head"))
-    dtype, time, span = heads[0].dtype, tokens.shape[1], len(tables[0])
-    embedded = _rows(tables[0], tokens)
-    for number, table in enumerate(tables[1:], 1):
-        embedded = jnp.where(
-            tokens[..., None] < number * span, embedded, _rows(table, tokens - number * span)
-        )
-    x, finals, scale = ops.bdh_layers(embedded[:, None], rhos, weights, position, scale, dtype=dtype)
+    heads = jax.tree.leaves(weights["lm_head"])
+    dtype, time = heads[0].dtype, tokens.shape[1]
+    x, finals, scale = ops.bdh_layers(_embedded(weights, tokens), rhos, weights, position, scale, dtype=dtype)
     parts = [ops.merge_heads(x if time == 1 else x.astype(dtype), head) for head in heads]
     logits = jnp.concatenate(parts, 3).astype(x.dtype)
     return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale}
+
+
+def activations(weights: dict[str, Any], tokens: jax.Array, x: jax.Array, layer: jax.Array) -> dict[str, Any]:
+    """One layer, so that a device holds only that one's neurons. Layer 0 reads the tokens, and the rest x."""
+    dtype = jax.tree.leaves(weights["lm_head"])[0].dtype
+    return stack.activations(_embedded(weights, tokens), x, layer == 0, weights, dtype)
 
 
 def forward_with_scale(weights: dict[str, Any], *inputs: jax.Array) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""From a checkpoint to a bundle with the entry points `prefill` and `decode`."""
+"""From a checkpoint to a bundle with the entry points `prefill`, `decode` and `activations`."""
 
 import os
 from collections.abc import Sequence
@@ -6,26 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dragon_iree import BDHConfig, BlockPattern, DragonError, bundle
+from dragon_iree import BlockPattern, DragonError, _checkpoints, bundle
+from dragon_iree._core.config import as_json
 from dragon_iree._core.dtypes import DTYPES, dtype_name
-from dragon_iree._core.shapes import whole_number
-from dragon_iree._platform.paths import as_path
-from dragon_iree.models import _checkpoint, _weights
+from dragon_iree.models import _weights
 
 MOST_LAYERS = 256
 # The most bytes in one buffer that every Vulkan device binds.
 SLAB_BYTES = 2**27
-
-
-def _layer_count(saved: int | None, given: int | None) -> int:
-    if given is None and saved is None:
-        raise DragonError("layers: the weights do not say how many, and no saved config does; pass --layers")
-    layers = whole_number("layers", saved if given is None else given, least=1)
-    if saved not in (None, layers):
-        raise DragonError(f"layers: got {layers}, and the saved config has {saved}; leave out --layers")
-    if layers > MOST_LAYERS:
-        raise DragonError(f"layers: got {layers}, and the limit is {MOST_LAYERS}")
-    return layers
+TOKENIZER = "tokenizer"
 
 
 def _slabs(array: np.ndarray, axis: int, embd: int) -> Any:
@@ -41,49 +30,58 @@ def build(
     layers: int | None = None,
     dtype: str = "f32",
     weights: str | None = None,
-    rope: bool = True,
-    decay: str | float | Sequence[float] = 1.0,
-    threshold: float | Sequence[float] = 0.0,
+    rope: bool | None = None,
+    rope_theta: float | None = None,
+    decay: str | float | Sequence[float] | None = None,
+    threshold: float | Sequence[float] | None = None,
     pattern: BlockPattern | None = None,
+    norm: str | None = None,
+    norm_eps: float | None = None,
+    tied_head: bool | None = None,
     context: int | None = None,
+    tokenizer: Any = None,
     **options: Any,
 ) -> bundle.Bundle:
-    """Builds the model in `checkpoint`, a .safetensors, .npz or .pt file. The defaults are pathwaycom/bdh's.
+    """Builds the model in `checkpoint`, a file or a folder, with the config and the tokenizer that it has.
+
+    The options from `layers` to `context` are fields of `BDHConfig`. One that contradicts the saved config
+    wins, with a warning.
 
     Args:
-        layers: needed unless a saved config has it.
         dtype: "f32" or "bf16", for the ops over many tokens. One token is computed in f32.
         weights: "f32", "bf16" or "int8", in which the three large weights are stored. By default `dtype`.
-        decay: one for all heads, one for each, or "alibi" for exp(-2^(-h/H)).
-        threshold: one for both projections, or encoder's and then encoder_v's.
-        pattern: the blocks of the latents that both projections keep.
-        context: how many tokens it was trained on. `generate` warns past that.
+        tokenizer: "bytes", a file, a folder, or a model's name on the Hugging Face hub.
         options: `target` and the rest of those of `compiler.build_functions`.
     """
+    saved = _checkpoints.read(
+        checkpoint, layers=layers, rope=rope, rope_theta=rope_theta, decay=decay, threshold=threshold,
+        pattern=pattern, norm=norm, norm_eps=norm_eps, tied_head=tied_head, context=context,
+        tokenizer=tokenizer,
+    )  # fmt: skip
+    return compile_model(output, saved, dtype=dtype, weights=weights, **options)
+
+
+def compile_model(
+    output: str | os.PathLike[str],
+    saved: _checkpoints.Checkpoint,
+    *,
+    dtype: str = "f32",
+    weights: str | None = None,
+    **options: Any,
+) -> bundle.Bundle:
     from dragon_iree import compiler
     from dragon_iree.models import _bdh
 
     if (dtype := dtype_name(dtype)) == "f16":
         raise DragonError("dtype: got f16, whose range the attention passes in long texts; use bf16 or f32")
-    saved = _checkpoint.read(as_path(checkpoint))
-    tensors, layers = saved.tensors, _layer_count(saved.layers, layers)
-    (heads, embd, latent), vocabulary = tensors["encoder"].shape, len(tensors["embed.weight"])
-    stored = dtype if weights is None else weights
-    config = BDHConfig(
-        layers,
-        heads,
-        embd,
-        latent,
-        vocabulary,
-        context,
-        rope=rope,
-        decay=decay,
-        threshold=threshold,
-        pattern=pattern,
-    )
+    config, tensors, stored = saved.config, saved.tensors, dtype if weights is None else weights
+    layers, vocabulary, (heads, embd, latent) = config.layers, config.vocabulary, tensors["encoder"].shape
+    if layers > MOST_LAYERS:
+        raise DragonError(f"layers: got {layers}, and the limit is {MOST_LAYERS}")
     packed = _weights.packed(tensors, config, stored)
+    head = tensors["embed.weight"].T if config.tied_head else tensors["lm_head"]
     packed["embed"] = _slabs(tensors["embed.weight"], 0, embd)
-    packed["lm_head"] = _slabs(tensors["lm_head"][None].astype(DTYPES[dtype]), 2, embd)
+    packed["lm_head"] = _slabs(head[None].astype(DTYPES[dtype]), 2, embd)
 
     state = {"position": "i32[B]"} | {
         f"rho.{layer}": f"f32[B,{heads},{latent},{embd}]" for layer in range(layers)
@@ -102,11 +100,15 @@ def build(
 
     # The step's first scale is out of its range, so that it is folded into rho.
     functions = {"prefill": function("T", 1, 0.3, -2), "decode": function(1, 2.0**-42, 1, 0.3)}
-    about: dict[str, Any] = {
-        "model": "bdh",
-        "layers": layers,
-        "vocabulary": vocabulary,
-        "context": config.context,
-    }
+    functions["activations"] = compiler.Function(
+        _bdh.activations,
+        {"tokens": "i32[B,T]", "x": f"f32[B,1,T,{embd}]", "layer": "i32[]"},
+        {"tokens": example["tokens"], "layer": [0]},
+    )
+    about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary}
+    about |= {"context": config.context, "window": saved.window, "config": as_json(config)}
     about["layout"] = {"order": "H,N,D", "element": stored, "block": embd if stored == "int8" else None}
-    return compiler.build_functions(output, functions, weights=packed, metadata=about, **options)
+    attached = {TOKENIZER: saved.tokenizer.content} if saved.tokenizer else {}
+    return compiler.build_functions(
+        output, functions, weights=packed, metadata=about, attachments=attached, **options
+    )

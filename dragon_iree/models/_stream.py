@@ -10,15 +10,18 @@ import safetensors
 
 from dragon_iree import DragonError, runtime
 from dragon_iree._core.errors import Unsupported
-from dragon_iree._core.shapes import as_array, show
+from dragon_iree._core.shapes import as_array, show, whole_number
 from dragon_iree._platform import checksum
 from dragon_iree._platform.paths import as_path
+from dragon_iree.models import _weights
 
 FORMAT = "1"
 # Longer input goes in pieces, so that memory does not grow with it. A CUDA GPU needs long ones to be busy.
 PIECE, CUDA_PIECE = 512, 4096
 LAST_POSITION = 2**31 - 1
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
+# Each model's encoder_v on the host, once `synapses` has read it.
+_encoders: "weakref.WeakKeyDictionary[runtime.Module, np.ndarray]" = weakref.WeakKeyDictionary()
 
 
 def state_shapes(module: runtime.Module, batch: int) -> dict[str, tuple[int, ...]]:
@@ -44,6 +47,23 @@ def token_ids(tokens: Any, vocabulary: int) -> np.ndarray:
     return array.astype(np.int32, copy=False)
 
 
+def require_within(window: int | None, count: int) -> None:
+    if window and count > window:
+        raise DragonError(
+            f"tokens: got {count} in all, and this model's attention has a window of {window}, past which "
+            "its results would differ; use fewer, or generate with --window"
+        )
+
+
+def _neurons(name: str, given: Any, latent: int) -> np.ndarray:
+    array = as_array(given)
+    if array.ndim != 1 or (
+        array.size and (array.dtype.kind not in "iu" or not 0 <= array.min() <= array.max() < latent)
+    ):
+        raise DragonError(f"{name}: needs a list of neurons from 0 to {latent - 1}")
+    return array.astype(int)
+
+
 class Stream:
     """What a model remembers of each row's tokens so far. `Model.stream` makes one."""
 
@@ -61,7 +81,7 @@ class Stream:
         self._piece = CUDA_PIECE if module.selection.device.startswith("cuda") else PIECE
         self._decode: Any = None
         self._vocabulary = module.manifest.metadata["vocabulary"]
-        self._is_torn = False
+        self._window, self._is_torn = module.manifest.metadata.get("window"), False
         _streams.add(self)
 
     def _require_whole(self) -> None:
@@ -87,6 +107,7 @@ class Stream:
             self._require_whole()
             if self._position + rows.shape[1] > LAST_POSITION:
                 raise DragonError(f"tokens: a stream takes at most {LAST_POSITION:,}; start another")
+            require_within(self._window, self._position + rows.shape[1])
             logits = self._advance(rows) if rows.shape[1] == 1 else self._in_pieces(rows)
         return logits.reshape(*ids.shape, vocabulary)
 
@@ -132,6 +153,25 @@ class Stream:
         logits = np.asarray(results["logits"])
         self._position, self._is_torn = self._position + tokens.shape[1], False
         return logits
+
+    def synapses(self, layer: int, head: int, sources: Any, targets: Any) -> np.ndarray:
+        """The strength (rho[head] @ encoder_v[head])[i, j] from each source i to each target j: [B,I,J]."""
+        manifest = self._module.manifest
+        for name, given, count in (("layer", layer, len(self._rhos)), ("head", head, manifest.heads)):
+            if whole_number(name, given, least=0) >= count:
+                raise DragonError(f"{name}: got {given}, needs one from 0 to {count - 1}")
+        sources, targets = (
+            _neurons("sources", sources, manifest.latent),
+            _neurons("targets", targets, manifest.latent),
+        )
+        with self._lock:
+            self._require_whole()
+            rows = np.asarray(self._rhos[f"rho.{layer}"])[:, head, sources]
+            if "scale" in self._state:
+                rows *= np.asarray(self._state["scale"])[:, head, None, None]
+        if self._module not in _encoders:
+            _encoders[self._module] = _weights.encoder_v(self._module._bundle)
+        return rows @ _encoders[self._module][head, targets].T
 
     def fork(self) -> "Stream":
         """A copy that goes on by itself."""

@@ -37,3 +37,29 @@ def integers(name: str, value: Any, allowed: tuple[shapes.Shape, ...]) -> jax.Ar
         raise DragonError(f"{name}: got dtype {array.dtype}, needs integers")
     shapes.require(name, array.shape, allowed)
     return array.astype(jnp.int32)
+
+
+def document_starts(reset: Any, batch: Any, time: Any) -> jax.Array | None:
+    """The `starts` of a `Decay`."""
+    if reset is None:
+        return None
+    try:
+        array = jnp.asarray(reset)
+    except (TypeError, ValueError):
+        raise DragonError(f"reset: got {type(reset).__name__}, needs an array of booleans") from None
+    if array.dtype != jnp.bool_ and array.size != 0:
+        raise DragonError(f"reset: got dtype {array.dtype}, needs booleans")
+    shapes.require("reset", array.shape, ((batch, time),))
+    return jax.lax.cummax(jnp.where(array, jax.lax.broadcasted_iota(jnp.int32, array.shape, 1), -1), 1)
+
+
+def row_lengths(lengths: Any, batch: Any, time: Any) -> jax.Array | None:
+    """Those that are traced cannot be checked, and are clipped."""
+    if lengths is None:
+        return None
+    array = integers("lengths", lengths, ((batch,),))
+    if isinstance(time, int) and not any(
+        isinstance(each, jax.core.Tracer) for each in jax.tree.leaves(lengths)
+    ):
+        shapes.require_lengths(np.asarray(lengths).tolist(), time)
+    return jnp.clip(array, 0, jnp.int32(time))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dragon_iree._core.config import BDHConfig, constants
-from dragon_iree._core.operands import Dropout, Relu, Rope
+from dragon_iree._core.operands import Decay, Dropout, Norm, Relu, Rope
 from dragon_iree._core.residuals import NAMES
 from dragon_iree.ops.attention import recurrent_attention as attention
 from dragon_iree.ops.attention.primitives import history
@@ -47,21 +47,32 @@ def _merge(wanted: Names, y: Any, weight: Any, grad: Any = None) -> Arrays:
     return dict(zip(("y", "weight"), merge_heads.backward(y, weight, grad), strict=True))
 
 
-def _attend(wanted: Names, query: Any, value: Any, decay: Any, rho: Any = None) -> Arrays:
+def _attend(wanted: Names, query: Any, value: Any, decay: Any, rho: Any = None, **packed: Any) -> Arrays:
+    decay = Decay(decay, **packed)
     if "history" in wanted:
         return {"history": history(query, value, rho, decay)}
     return dict(zip(wanted, attention.forward(query, value, rho, decay, "rho" in wanted), strict=False))
 
 
-def _attend_backward(wanted: Names, rho: Any = None, grad_rho: Any = None, **inputs: Any) -> Arrays:
-    return attention.backward(**inputs, rho=rho, grad_rho=grad_rho, needs=wanted)
+def _attend_backward(
+    wanted: Names, decay: Any, rho: Any = None, grad_rho: Any = None, **inputs: Any
+) -> Arrays:
+    decay = Decay(decay, inputs.pop("starts", None), inputs.pop("lengths", None))
+    return attention.backward(**inputs, rho=rho, decay=decay, grad_rho=grad_rho, needs=wanted)
 
 
 def _layer(wanted: Names, x: Any, rho: Any = None, grad: Any = None, **inputs: Any) -> Arrays:
-    """Either pass. The options are the defaults, but for any of their `constants` that the inputs have."""
+    """Either pass. The options are the defaults, but for the `layer_options` that the inputs have."""
     encoder, rope = inputs["encoder"], _group(Rope, inputs) if "units" in inputs else None
+    if rope and rho is None:
+        # Only a state shows where a document starts: scores depend on the distance between positions alone.
+        rope = rope._replace(starts=None)
     heads, embd, latent = encoder.shape
-    weights = passes.weights_of(constants(BDHConfig(1, heads, embd, latent, rope=False)) | inputs, x.dtype)
+    arrays = constants(BDHConfig(1, heads, embd, latent, rope=False)) | inputs
+    if "threshold" in inputs:
+        arrays["threshold"] = {"encoder": inputs["threshold"], "encoder_v": inputs["threshold_v"]}
+    arrays["norm"] = {name: inputs[name] for name in Norm._fields if name in inputs}
+    weights = passes.weights_of(arrays, x.dtype)
     given = x, add(x, dtype=encoder.dtype), weights, rope, rho
     if grad is not None:
         chunks = {name: inputs[name] for name in NAMES if name in inputs}

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from dragon_iree._core.errors import DragonError
-from dragon_iree._core.shapes import Shape, as_array, mismatch
+from dragon_iree._core.shapes import Shape, as_array, mismatch, require, require_lengths
 from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime.backends.device import first_line
 
@@ -49,6 +49,21 @@ def shaped(name: str, value: Any, allowed: tuple[Shape, ...], *, any_real: bool 
     array = floating(name, value, any_real=any_real)
     if array.shape not in allowed:
         raise mismatch(name, array.shape, allowed)
+    return array
+
+
+def document_starts(reset: Any, batch: int, time: int) -> np.ndarray:
+    """For each token, the latest one up to it that `reset` marks, or -1."""
+    if (array := as_array(reset)).dtype != bool and array.size:
+        raise DragonError(f"reset: got dtype {array.dtype}, needs booleans")
+    require("reset", array.shape, ((batch, time),))
+    return np.maximum.accumulate(np.where(array, np.arange(time), -1), 1)
+
+
+def row_lengths(lengths: Any, batch: int, time: int) -> np.ndarray:
+    array = np.asarray(integers("lengths", lengths))
+    require("lengths", array.shape, ((batch,),))
+    require_lengths(array.tolist(), time)
     return array
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from dragon_iree import bundle
 from dragon_iree._core.errors import DragonError, Unsupported
 from dragon_iree._core.shapes import whole_number
+from dragon_iree.bundle._entry_points import PACKED
 from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime._ops import Calls
 from dragon_iree.runtime.backends.device import Device
@@ -35,7 +36,12 @@ class Plan(Calls):
     def __init__(self, engine: Engine, batch: int, time: int) -> None:
         super().__init__(engine, Pool(engine.device, keeps_all=True), (batch, time))
         # The history is too large to hold in reserve, and may be past a limit that the rest is within.
-        entries = [entry for entry in engine.manifest.entries if entry.results[0].name != "history"]
+        # A padded call's copy of the query is left out too.
+        entries = [
+            entry
+            for entry in engine.manifest.entries
+            if entry.results[0].name != "history" and not entry.name.startswith(PACKED)
+        ]
         with engine.device.lock:
             signatures = [engine.signature(entry, batch, time) for entry in entries]
             self.scratch_bytes = max((signature.scratch for signature in signatures), default=0)
@@ -53,9 +59,9 @@ class Plan(Calls):
 class Module(Calls):
     """A bundle on one device. Threads may share it; their calls run one at a time."""
 
-    def __init__(self, engine: Engine, selection: Selection) -> None:
+    def __init__(self, engine: Engine, selection: Selection, opened: bundle.Bundle) -> None:
         super().__init__(engine, Pool(engine.device))
-        self.manifest, self.selection = engine.manifest, selection
+        self.manifest, self.selection, self._bundle = engine.manifest, selection, opened
 
     def plan(self, batch: int, time: int) -> Plan:
         """Allocates the storage for calls with this B and T, and returns an object that makes them."""
@@ -142,4 +148,5 @@ def load(
     return Module(
         Engine(opened.manifest, chosen, vmfb, hardware, opened.content(weights) if weights else None),
         selection,
+        bundle.Bundle(opened.path.absolute(), opened.manifest),
     )

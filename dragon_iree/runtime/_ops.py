@@ -10,7 +10,15 @@ from dragon_iree._core import shapes
 from dragon_iree._core.dtypes import ELEMENTS, F32, dtype_name
 from dragon_iree._core.errors import DragonError
 from dragon_iree._core.pattern import BlockPattern
-from dragon_iree.runtime._arguments import batch_and_time, floating, gradient_names, integers, shaped
+from dragon_iree.runtime._arguments import (
+    batch_and_time,
+    document_starts,
+    floating,
+    gradient_names,
+    integers,
+    row_lengths,
+    shaped,
+)
 from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime.backends.storage import Pool
 from dragon_iree.runtime.calls.engine import TRANSFERS, Engine
@@ -102,13 +110,16 @@ class Calls:
         history: bool = False,
         final_state: bool = True,
         inplace: bool = False,
+        reset: Any = None,
+        lengths: Any = None,
     ) -> tuple[Any, ...]:
         """For each token: context[t] = query[t] @ S, then S = decay * (S + outer(query[t], value[t])).
 
         Returns the context and the final rho, or None for it without `final_state`. With `history`, the
         state before each token comes third. `inplace` updates a `rho` on the device, and returns it.
+        `reset` [B,T] marks the tokens that start a document, and from `lengths` [B] on a row is padding.
         """
-        inputs = self._recurrent_inputs(query, value, rho, decay)
+        inputs = self._recurrent_inputs(query, value, rho, decay, reset, lengths)
         if inplace:
             self._check_in_place(inputs, final_state)
         # The history comes first, as it reads the rho that `inplace` overwrites.
@@ -127,11 +138,13 @@ class Calls:
         grad_rho: Any = None,
         *,
         needs: str | Iterable[str] | None = None,
+        reset: Any = None,
+        lengths: Any = None,
     ) -> RecurrentGradients:
         """The gradients that `needs` names, by default all four. `grad_rho` is the final rho's."""
         names = RecurrentGradients._fields
         wanted = names if needs is None else gradient_names(needs, names)
-        inputs = self._recurrent_inputs(query, value, rho, decay)
+        inputs = self._recurrent_inputs(query, value, rho, decay, reset, lengths)
         batch, _, time, embd = inputs["value"].shape
         inputs["grad_context"] = shaped("grad_context", grad_context, ((batch, self._heads, time, embd),))
         if grad_rho is not None:
@@ -182,7 +195,9 @@ class Calls:
             mask = shaped("mask", mask, shapes.mask_shapes(latent), any_real=True)
         return {"x": x, "weight": weight, "bias": bias, "threshold": threshold, "mask": mask}
 
-    def _recurrent_inputs(self, query: Any, value: Any, rho: Any, decay: Any) -> dict[str, Any]:
+    def _recurrent_inputs(
+        self, query: Any, value: Any, rho: Any, decay: Any, reset: Any, lengths: Any
+    ) -> dict[str, Any]:
         heads, embd, latent, query = self._heads, self._embd, self._latent, floating("query", query)
         batch, time = self._sizes or batch_and_time(query)
         inputs = {
@@ -195,6 +210,10 @@ class Calls:
             inputs["decay"] = self._constant("decay", lambda: np.ones(heads))
         else:
             inputs["decay"] = shaped("decay", decay, ((heads,),))
+        if reset is not None:
+            inputs["starts"] = document_starts(reset, batch, time)
+        if lengths is not None:
+            inputs["lengths"] = row_lengths(lengths, batch, time)
         return inputs
 
     def _check_in_place(self, inputs: dict[str, Any], final_state: bool) -> None:

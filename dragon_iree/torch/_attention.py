@@ -23,10 +23,18 @@ def _state(query: Tensor, value: Tensor, wanted: bool) -> Tensor:
 
 @custom_op
 def recurrent_attention(
-    query: Tensor, value: Tensor, rho: Tensor | None, decay: Tensor | None, final_state: bool
+    query: Tensor,
+    value: Tensor,
+    rho: Tensor | None,
+    decay: Tensor | None,
+    final_state: bool,
+    starts: Tensor | None = None,
+    lengths: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     wanted = ["context", "rho"] if final_state else ["context"]
-    results = _run("recurrent_attention", wanted, query, value, rho=rho, decay=decay)
+    results = _run(
+        "recurrent_attention", wanted, query, value, rho=rho, decay=decay, starts=starts, lengths=lengths
+    )
     if final_state and rho is not None and not query.shape[2]:
         results["rho"].copy_(rho)
     return results["context"], results["rho"] if final_state else _state(query, value, False)
@@ -41,6 +49,8 @@ def recurrent_attention_backward(
     grad_context: Tensor | None,
     grad_rho: Tensor | None,
     needs: list[bool],
+    starts: Tensor | None = None,
+    lengths: Tensor | None = None,
 ) -> list[Tensor]:
     inputs = {"query": query, "value": value, "rho": rho, "decay": decay}
     results = _run(
@@ -49,6 +59,8 @@ def recurrent_attention_backward(
         **inputs,
         grad_context=grad_context,
         grad_rho=grad_rho,
+        starts=starts,
+        lengths=lengths,
     )
     if grad_rho is not None and not query.shape[2]:
         results["rho"].copy_(grad_rho)
@@ -57,25 +69,34 @@ def recurrent_attention_backward(
 
 @custom_op
 def recurrent_attention_history(
-    query: Tensor, value: Tensor, rho: Tensor | None, decay: Tensor | None
+    query: Tensor,
+    value: Tensor,
+    rho: Tensor | None,
+    decay: Tensor | None,
+    starts: Tensor | None = None,
+    lengths: Tensor | None = None,
 ) -> Tensor:
-    return _run("recurrent_attention", ["history"], query, value, rho=rho, decay=decay)["history"]
+    inputs = {"rho": rho, "decay": decay, "starts": starts, "lengths": lengths}
+    return _run("recurrent_attention", ["history"], query, value, **inputs)["history"]
 
 
 def _save(ctx: Any, inputs: Any, output: Any) -> None:
-    *tensors, ctx.final_state = inputs
-    ctx.save_for_backward(*tensors)
+    *tensors, ctx.final_state, starts, lengths = inputs
+    ctx.save_for_backward(*tensors, starts, lengths)
     # A final state that nothing uses then costs no work.
     ctx.set_materialize_grads(False)
 
 
 def _backward(ctx: Any, grad_context: Tensor | None, grad_rho: Tensor | None) -> Any:
     needs, grads = list(ctx.needs_input_grad[:4]), (grad_context, grad_rho if ctx.final_state else None)
-    return in_order(_gradients(*ctx.saved_tensors, *grads, needs), needs, 5)
+    *tensors, starts, lengths = ctx.saved_tensors
+    return in_order(_gradients(*tensors, *grads, needs, starts, lengths), needs, len(ctx.needs_input_grad))
 
 
 @recurrent_attention.register_fake
-def _fake(query: Tensor, value: Tensor, rho: Any, decay: Any, final_state: bool) -> tuple[Tensor, Tensor]:
+def _fake(
+    query: Tensor, value: Tensor, rho: Any, decay: Any, final_state: bool, *packed: Any
+) -> tuple[Tensor, Tensor]:
     return value.new_empty(*query.shape[:3], value.shape[3]), _state(query, value, final_state)
 
 
@@ -86,7 +107,7 @@ attend, _gradients = (
 history = transformable(
     recurrent_attention_history, lambda ctx, inputs, output: ctx.mark_non_differentiable(output)
 )
-recurrent_attention_backward.register_fake(lambda *inputs: fake_gradients(inputs[-1], *inputs[:4]))
+recurrent_attention_backward.register_fake(lambda *inputs: fake_gradients(inputs[6], *inputs[:4]))
 recurrent_attention_history.register_fake(
-    lambda query, value, rho, decay: query.new_empty(*query.shape, value.shape[3], dtype=torch.float32)
+    lambda query, value, *rest: query.new_empty(*query.shape, value.shape[3], dtype=torch.float32)
 )

@@ -14,6 +14,13 @@ from torch.autograd import forward_ad
 from dragon_iree import DragonError
 
 
+def is_transformed(*tensors: Tensor) -> bool:
+    """Whether `torch.func` has wrapped any of them."""
+    return not torch.compiler.is_compiling() and any(
+        torch.func.debug_unwrap(each) is not each for each in tensors
+    )
+
+
 def _no_forward_mode(*arguments: Any) -> Any:
     raise DragonError(
         "jvp: the ops have no forward-mode derivative; use backward, torch.func.grad, vjp or jacrev"

@@ -14,9 +14,9 @@ class Frequencies(nn.Module):
 
     freqs: Tensor
 
-    def __init__(self, latent: int) -> None:
+    def __init__(self, latent: int, theta: float) -> None:
         super().__init__()
-        usual = rope.usual_freqs(torch.arange(latent, dtype=torch.float64))
+        usual = rope.usual_freqs(torch.arange(latent, dtype=torch.float64), theta)
         self.register_buffer("freqs", usual.float().reshape(1, 1, 1, -1))
         # The same storage. Some wrappers cast a buffer by replacing its data, and this outlasts that.
         self._exact = self.freqs.detach()

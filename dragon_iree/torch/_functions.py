@@ -10,6 +10,7 @@ from dragon_iree import BlockPattern, DragonError
 from dragon_iree._core import shapes
 from dragon_iree._core.rope import fixed_point, usual_freqs
 from dragon_iree.torch import _attention, _lowrank
+from dragon_iree.torch._autograd import is_transformed
 from dragon_iree.torch._calls import NAMES
 
 
@@ -69,6 +70,39 @@ def _pattern(size: int, blocks: Any, latent: int) -> tuple[float, ...]:
     return tuple(BlockPattern(size, blocks).mask(latent).tolist())
 
 
+def _marks(name: str, given: Any, shape: tuple[int, ...]) -> Tensor:
+    try:
+        tensor = torch.as_tensor(given)
+    except (TypeError, ValueError, RuntimeError):
+        raise DragonError(f"{name}: got {type(given).__name__}, needs a tensor") from None
+    _require(name, tensor, shape)
+    is_boolean = tensor.dtype == torch.bool
+    if tensor.numel() and (tensor.is_floating_point() or is_boolean != (name == "reset")):
+        raise DragonError(
+            f"{name}: got {tensor.dtype}, needs {'booleans' if name == 'reset' else 'integers'}"
+        )
+    return tensor
+
+
+def document_starts(first: Tensor, reset: Any, batch: int, time: int) -> Tensor | None:
+    """For each token, the latest one up to it that `reset` marks, or -1."""
+    if reset is None:
+        return None
+    marks = _marks("reset", reset, (batch, time)).to(first.device, torch.bool)
+    starts = torch.where(marks, torch.arange(time, dtype=torch.int32, device=first.device), -1)
+    return starts.cummax(1).values if time else starts
+
+
+def row_lengths(first: Tensor, lengths: Any, batch: int, time: int) -> Tensor | None:
+    """Those that cannot be read without a wait or a graph break are clipped instead of checked."""
+    if lengths is None:
+        return None
+    tensor = _marks("lengths", lengths, (batch,))
+    if tensor.device.type == "cpu" and not torch.compiler.is_compiling() and not is_transformed(tensor):
+        shapes.require_lengths(tensor.tolist(), time)
+    return tensor.to(first.device).clamp(0, time).int()
+
+
 def rope_arguments(x: Tensor, position: Any, freqs: Any, latent: int) -> tuple[Tensor, ...]:
     if latent % 2:
         raise DragonError(f"rope: needs an even N, and got {latent}")
@@ -98,6 +132,7 @@ def relu_lowrank(
     rope: Any = None,
     freqs: Any = None,
     gate: Any = None,
+    reset: Any = None,
 ) -> Any:
     """y[b,h,t,n] = max(sum_d x[b,h',t,d] * weight[h,d,n] + bias[h,n] - threshold, 0) * mask[n]
 
@@ -121,10 +156,11 @@ def relu_lowrank(
         _require("threshold", level, ())
         bias, threshold = -level.expand(heads, latent) if bias is None else bias - level, 0.0
     mask = None if mask is None else _mask(x, mask, latent)
-    shapes.require_one_option(rope, freqs, gate)
+    shapes.require_one_option(rope, freqs, gate, reset)
     if rope is not None:
         angles = rope_arguments(x, rope, freqs, latent)
-        return _lowrank.project_rotated(x, weight, bias, mask, *angles, float(threshold))
+        starts = document_starts(x, reset, batch, time)
+        return _lowrank.project_rotated(x, weight, bias, mask, *angles, float(threshold), starts)
     if gate is not None:
         gate = _beside(x, "gate", gate, x.dtype)
         _require("gate", gate, (batch, heads, time, latent))
@@ -139,6 +175,8 @@ def recurrent_attention(
     *,
     history: bool = False,
     final_state: bool = True,
+    reset: Any = None,
+    lengths: Any = None,
 ) -> tuple[Any, ...]:
     """For each token: context[t] = query[t] @ S, then S = decay * (S + outer(query[t], value[t])).
 
@@ -154,11 +192,12 @@ def recurrent_attention(
     if decay is not None:
         decay = _beside(query, "decay", decay, torch.float32)
         _require("decay", decay, (heads,))
-    context, final = _attention.attend(query, value, rho, decay, bool(final_state))
+    packed = document_starts(query, reset, batch, time), row_lengths(query, lengths, batch, time)
+    context, final = _attention.attend(query, value, rho, decay, bool(final_state), *packed)
     if not history:
         return context, final if final_state else None
     with torch.no_grad():
-        states = _attention.history(query, value, rho, decay)
+        states = _attention.history(query, value, rho, decay, *packed)
     return context, final if final_state else None, states
 
 

@@ -13,7 +13,10 @@ from dragon_iree.torch import _calls
 from dragon_iree.torch._autograd import transformable
 from dragon_iree.torch._library import custom_op
 
-WEIGHTS, ROPE = spec.MATRICES.split(), spec.ROPE.split()
+WEIGHTS = spec.MATRICES.split()
+# Of the `others`, which are the rest of an entry point's inputs: those with a row for each of the batch's,
+# and those with a gradient.
+BY_ROW, LEARNED = ("position", "starts", "lengths"), ("gamma", "beta")
 # A forward pass saves some of these, from the first. Each spares the backward pass more work.
 SAVED = "context", "merged", "ay", "scores", "states"
 # The kinds of device on which the last two do.
@@ -25,12 +28,12 @@ SEED_ROW = ALIGNMENT // 4
 
 
 def _slabs(
-    x: Tensor, weights: list[Tensor], rope: list[Tensor], seeds: Tensor, rate: float, recompute: bool
+    x: Tensor, weights: list[Tensor], others: dict[str, Tensor], seeds: Tensor, rate: float, recompute: bool
 ) -> Iterator[tuple[slice, Tensor, Callable[..., dict[str, Tensor]]]]:
     """Some rows of the batch, their seeds, and a function that calls an entry point on them."""
     (batch, _, time, _), (heads, _, latent) = x.shape, weights[0].shape
     step = max(SLAB // (heads * time * latent), 1) if recompute else batch
-    common = dict(zip(WEIGHTS + ROPE, weights + rope, strict=True), rate=x.new_full((), rate))
+    common = dict(zip(WEIGHTS, weights, strict=True), **others, rate=x.new_full((), rate))
     for first in range(0, batch, step):
         rows, own = slice(first, first + step), seeds.clone() if first else seeds
         if first:
@@ -38,10 +41,18 @@ def _slabs(
             own[:, 0] += first * heads * time
 
         def call(op: str, wanted: Iterable[str], rows: slice = rows, **inputs: Any) -> dict[str, Tensor]:
-            inputs |= common | {"position": rope[0][rows]}
+            inputs |= common | {name: others[name][rows] for name in BY_ROW if name in others}
             return _calls.run(op, weights[0].shape, inputs["x"], wanted, weights[0].dtype, **inputs)
 
         yield rows, own[:, :2], call
+
+
+def _by_name(names: str, tensors: Any) -> dict[str, Tensor]:
+    return dict(zip(names.split(), tensors, strict=True))
+
+
+def _learned(names: str) -> list[str]:
+    return [name for name in LEARNED if name in names.split()]
 
 
 def _joined(slabs: list[list[Tensor]]) -> list[Tensor]:
@@ -59,16 +70,17 @@ def _shapes(x: Tensor, weights: list[Tensor]) -> dict[str, tuple[int, ...]]:
 def layers(
     x: Tensor,
     weights: list[Tensor],
-    rope: list[Tensor],
+    others: list[Tensor],
     rhos: list[Tensor],
     seeds: Tensor,
     rate: float,
     count: int,
     recompute: bool = False,
+    names: str = spec.ROPE,
 ) -> list[Tensor]:
-    """Each layer's x, each final rho, and each layer's first `count` of SAVED."""
+    """Each layer's x, each final rho, and each layer's first `count` of SAVED. `names` names the `others`."""
     wanted, slabs = ("x", *["rho"] * bool(rhos), *SAVED[:count]), []
-    for rows, own, call in _slabs(x, weights, rope, seeds, rate, recompute):
+    for rows, own, call in _slabs(x, weights, _by_name(names, others), seeds, rate, recompute):
         found = [{"x": x[rows]}]
         for layer, seed in enumerate(own):
             results = call(
@@ -87,12 +99,13 @@ def layers(
 def _fake(
     x: Tensor,
     weights: Any,
-    rope: Any,
+    others: Any,
     rhos: Any,
     seeds: Any,
     rate: float,
     count: int,
     recompute: bool = False,
+    names: str = spec.ROPE,
 ) -> list[Tensor]:
     shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *SAVED[:count])
     return [
@@ -106,24 +119,26 @@ def _fake(
 def layers_backward(
     xs: list[Tensor],
     weights: list[Tensor],
-    rope: list[Tensor],
+    others: list[Tensor],
     rhos: list[Tensor],
     saved: list[Tensor],
     seeds: Tensor,
     rate: float,
     grad: Tensor,
     needs_rho: bool = False,
+    names: str = spec.ROPE,
 ) -> list[Tensor]:
-    """The gradients of the first x and of the weights, and with `needs_rho` that of each rho."""
-    recompute, wanted = "ay" not in SAVED[: len(saved) // len(xs)], ("x", *WEIGHTS, *["rho"] * needs_rho)
+    """The gradients of the first x, the weights and any of LEARNED, and with `needs_rho` that of each rho."""
+    recompute, summed = "ay" not in SAVED[: len(saved) // len(xs)], WEIGHTS + _learned(names)
+    wanted = "x", *summed, *["rho"] * needs_rho
     totals, slabs = list[Tensor](), []
-    for rows, own, call in _slabs(grad, weights, rope, seeds, rate, recompute):
+    for rows, own, call in _slabs(grad, weights, _by_name(names, others), seeds, rate, recompute):
         dx, states = grad[rows], list[Tensor]()
         for layer in reversed(range(len(xs))):
             kept = {name: each[rows] for name, each in zip(SAVED, saved[layer :: len(xs)], strict=False)}
             kept |= {"rho": rhos[layer][rows] if rhos else None, "seed": own[layer] if recompute else None}
             results = call("layer_backward", wanted, x=xs[layer][rows], grad=dx, **kept)
-            dx, gradients = results["x"], [results.pop(name) for name in WEIGHTS]
+            dx, gradients = results["x"], [results.pop(name) for name in summed]
             if totals:
                 torch._foreach_add_(totals, gradients)
             totals, states = totals or gradients, [*([results["rho"]] if needs_rho else []), *states]
@@ -136,25 +151,34 @@ def layers_backward(
 def _fake_backward(
     xs: Any,
     weights: Any,
-    rope: Any,
+    others: Any,
     rhos: Any,
     saved: Any,
     seeds: Any,
     rate: float,
     grad: Any,
     needs_rho: bool = False,
+    names: str = spec.ROPE,
 ) -> list[Tensor]:
-    return [xs[0].new_empty(each.shape) for each in (xs[0], *weights, *(rhos if needs_rho else ()))]
+    learned = map(_by_name(names, others).__getitem__, _learned(names))
+    return [xs[0].new_empty(each.shape) for each in (xs[0], *weights, *learned, *(rhos if needs_rho else ()))]
+
+
+def _split(tensors: Any, *counts: int) -> list[list[Tensor]]:
+    """A list of each count, and then the rest."""
+    parts, rest = [], list(tensors)
+    for count in counts:
+        parts.append(rest[:count])
+        rest = rest[count:]
+    return [*parts, rest]
 
 
 def _gradients(
-    states: int, rate: float, needs_rho: bool, grad: Tensor, seeds: Tensor, *tensors: Tensor
+    names: str, states: int, rate: float, needs_rho: bool, grad: Tensor, seeds: Tensor, *tensors: Tensor
 ) -> Any:
-    """`tensors` are WEIGHTS, ROPE, each layer's x, any rhos, and what the layers saved."""
-    weights, rope, xs, rest = map(
-        list, (tensors[:3], tensors[3:6], tensors[6 : 6 + len(seeds)], tensors[6 + len(seeds) :])
-    )
-    return layers_backward(xs, weights, rope, rest[:states], rest[states:], seeds, rate, grad, needs_rho)
+    """`tensors` are WEIGHTS, the others, each layer's x, any rhos, and what the layers saved."""
+    weights, others, xs, rhos, saved = _split(tensors, len(WEIGHTS), len(names.split()), len(seeds), states)
+    return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, needs_rho, names)
 
 
 def _saved(x: Tensor, has_state: bool, recompute: bool) -> int:
@@ -177,34 +201,43 @@ class _Layers(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        dtype: Any, rate: float, saves: bool, recompute: bool, seeds: Tensor, x: Tensor, *tensors: Tensor
+        dtype: Any,
+        rate: float,
+        saves: bool,
+        recompute: bool,
+        names: str,
+        seeds: Tensor,
+        x: Tensor,
+        *tensors: Tensor,
     ) -> tuple[Tensor, ...]:
-        """`tensors` are WEIGHTS, ROPE and any rhos."""
+        """`tensors` are WEIGHTS, the others that `names` names, and any rhos."""
+        given, others, rhos = _split(tensors, len(WEIGHTS), len(names.split()))
         # What is saved must be an output, and no output may be an input.
         weights = [
-            each.to(dtype, copy=saves, memory_format=torch.contiguous_format).contiguous()
-            for each in tensors[:3]
+            each.to(dtype, copy=saves, memory_format=torch.contiguous_format).contiguous() for each in given
         ]
-        rope, rhos = list(tensors[3:6]), list(tensors[6:])
         kept = _saved(x, len(rhos) > 0, recompute) if saves else 0
-        count, results = len(seeds), layers(x, weights, rope, rhos, seeds, rate, kept, recompute)
+        count, results = len(seeds), layers(x, weights, others, rhos, seeds, rate, kept, recompute, names)
         finals, saved = results[count : count + len(rhos)], results[count + len(rhos) :]
         return results[count - 1], *finals, *([*weights, *results[: count - 1], *saved] if saves else [])
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        (_, ctx.rate, _, _, seeds, x), rope, rhos = inputs[:6], inputs[9:12], inputs[12:]
-        ctx.states, kept = len(rhos), output[1 + len(rhos) :]
-        weights, xs, saved = kept[:3], kept[3 : 2 + len(seeds)], kept[2 + len(seeds) :]
-        ctx.save_for_backward(seeds, *weights, *rope, x, *xs, *rhos, *saved)
+        _, ctx.rate, _, _, ctx.names, seeds, x, *tensors = inputs
+        _, others, rhos = _split(tensors, len(WEIGHTS), len(ctx.names.split()))
+        _, weights, xs, saved = _split(output, 1 + len(rhos), len(WEIGHTS), len(seeds) - 1)
+        ctx.states = len(rhos)
+        ctx.save_for_backward(seeds, *weights, *others, x, *xs, *rhos, *saved)
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *unused: Any) -> tuple[Tensor | None, ...]:
-        needs_rho = any(ctx.needs_input_grad[12:])
-        found = _transformable_gradients(ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors)
-        return *[None] * 5, *found[:4], *[None] * 3, *(found[4:] if needs_rho else [None] * ctx.states)
+        needs_rho, names = ctx.states > 0 and any(ctx.needs_input_grad[-ctx.states :]), ctx.names
+        found = _transformable_gradients(names, ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors)
+        first, learned, rhos = _split(found, 1 + len(WEIGHTS), len(_learned(names)))
+        others = [learned[LEARNED.index(name)] if name in LEARNED else None for name in names.split()]
+        return *[None] * 6, *first, *others, *(rhos if needs_rho else [None] * ctx.states)
 
 
 def _compiled(*arguments: Any) -> Any:

@@ -66,10 +66,11 @@ def relu_lowrank_rotated(
     units: Tensor,
     rest: Tensor,
     threshold: float,
+    starts: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     results = _calls.run(
         "relu_lowrank_rotated", weight.shape, x, ["y", "query"], x=x, weight=weight, bias=bias, mask=mask,
-        position=position, units=units, rest=rest, threshold=threshold,
+        position=position, units=units, rest=rest, threshold=threshold, starts=starts,
     )  # fmt: skip
     return results["y"], results["query"]
 
@@ -87,28 +88,29 @@ def relu_lowrank_rotated_backward(
     grad: Tensor,
     grad_query: Tensor,
     needs: list[bool],
+    starts: Tensor | None = None,
 ) -> list[Tensor]:
     results = _calls.run(
         "relu_lowrank_rotated_backward", weight.shape, x, needed(needs, ("x", "weight", "bias")),
         x=x, weight=weight, mask=mask, position=position, units=units, rest=rest,
-        y=y, grad=grad, grad_query=grad_query,
+        y=y, grad=grad, grad_query=grad_query, starts=starts,
     )  # fmt: skip
     return gradients(results, needs, x=x, weight=weight, bias=bias)
 
 
 def _rotated_backward(ctx: Any, *grads: Tensor) -> Any:
-    needs = list(ctx.needs_input_grad[:3])
-    return in_order(_rotated_gradients(*ctx.saved_tensors, *grads, needs), needs, 8)
+    needs, (*tensors, starts) = list(ctx.needs_input_grad[:3]), ctx.saved_tensors
+    return in_order(_rotated_gradients(*tensors, *grads, needs, starts), needs, len(ctx.needs_input_grad))
 
 
 relu_lowrank_rotated.register_fake(lambda *inputs: (_latents(*inputs), _latents(*inputs)))
 project_rotated = differentiable(
     relu_lowrank_rotated,
-    lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:-1], output[0]),
+    lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:7], output[0], inputs[8]),
     _rotated_backward,
 )
 _rotated_gradients = transformable(relu_lowrank_rotated_backward)
-relu_lowrank_rotated_backward.register_fake(lambda *inputs: fake_gradients(inputs[-1], *inputs[:3]))
+relu_lowrank_rotated_backward.register_fake(lambda *inputs: fake_gradients(inputs[10], *inputs[:3]))
 
 
 @custom_op

@@ -46,8 +46,15 @@ hal.executable.source private @{{ symbol }} {
   %{{ result }} = vector.broadcast %{{ result }}_one : f32 to {{ V }}
 {%- endmacro %}
 
-{% macro load_or_ones(result, name, matrix, row, column) -%}
-  {% if name in tensors %}{{ load(result, name, matrix, row, column) }}
+{#- An element of a tensor of i32 with one column, as an index. -#}
+{% macro load_index(result, name, matrix, row) -%}
+  {{ load_one(result ~ "_stored", name, matrix, row, 0) }}
+  %{{ result }}_i32 = arith.bitcast %{{ result }}_stored_one : f32 to i32
+  %{{ result }} = arith.index_cast %{{ result }}_i32 : i32 to index
+{%- endmacro %}
+
+{% macro load_or_ones(result, name, matrix, row, column, one=false) -%}
+  {% if name in tensors %}{{ (load_one if one else load)(result, name, matrix, row, column) }}
   {%- else %}%{{ result }} = arith.constant dense<1.0> : {{ V }}{% endif %}
 {%- endmacro %}
 

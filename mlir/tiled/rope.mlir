@@ -2,8 +2,9 @@
 {% from "tiled/syntax.mlir" import let -%}
 {% set V, Bits, Flags = "vector<%dxf32>" % lanes, "vector<%dxi32>" % lanes, "vector<%dxi1>" % lanes -%}
 
-{% macro tensors(k) -%}
+{% macro tensors_of(k) -%}
 {{ k.tensor("position", 1, 1) }}
+{{ k.tensor("starts", "T", 1) }}
 {% for name in ("units", "rest") %}{{ k.tensor(name, 1, N) }}{% endfor %}
 {%- endmacro %}
 
@@ -20,13 +21,17 @@
 
 {#- Defines %cos, and %sin with each lane's sign, for token `t` of batch row `b` at the latents from `column`. -#}
 {% macro angles(k, b, t, column) -%}
-  {{ k.load("before", "position", b, 0, 0) }}
+  {%- if "starts" in tensors %}
+  {{ k.load_index("document", "starts", b, t) }}
+  {%- endif %}
+  {#- After a reset the position is not read, as its row 1 is past the edge. #}
+  {{ k.load("before", "position", b, "0 if document < 0 else 1" if "starts" in tensors else 0, 0) }}
   {{ k.load("stored_units", "units", 0, 0, column) }}
   {{ k.load("fine", "rest", 0, 0, column) }}
   %counts = arith.bitcast %before : {{ V }} to {{ Bits }}
   %start = vector.shuffle %counts, %counts {{ [0] * lanes }} : {{ Bits }}, {{ Bits }}
   %units = arith.bitcast %stored_units : {{ V }} to {{ Bits }}
-  {% call let() %} offset = {{ t }} {% endcall %}
+  {% call let() %} offset = {{ t }} {{ "- max(document, 0)" if "starts" in tensors }} {% endcall %}
   %token = arith.index_castui %offset : index to i32
   %tokens = vector.broadcast %token : i32 to {{ Bits }}
   {% call let(Bits) %}

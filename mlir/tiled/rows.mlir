@@ -6,6 +6,8 @@
 {% from "tiled/syntax.mlir" import let -%}
 {% from "tiled/interface.mlir" import V with context -%}
 {% import "tiled/kernel.mlir" as k with context -%}
+{% import "tiled/norm.mlir" as norm with context -%}
+{% set norm_tensors = norm.tensors_of -%}
 {% set wide, deep = (D + lanes - 1) // lanes, SPAN // lanes -%}
 {% set FIRST, SECOND = 0, wide -%}
 {% set LIVE, FACTORS, COS, SIN = range(2 * wide, 2 * wide + 4 * deep, deep) -%}
@@ -97,15 +99,17 @@
 {% macro normalize(place) -%}
   {% set body = caller() -%}
   {% call each([wide, threads] | min) %}
-    {{ _mean("mean", place) }}
+    {{ _mean("row_mean", place) }}
+    {{ norm.subtracted(k, "mean", "row_mean") }}
     {{ _mean("variance", place, "mean") }}
-    %epsilon = arith.constant dense<1.0e-5> : {{ V }}
+    {{ norm.epsilon(k, "epsilon") }}
     %padded = arith.addf %variance, %epsilon : {{ V }}
     %factor = math.rsqrt %padded : {{ V }}
     {% call let() %} all = {{ wide }} {% endcall %}
     scf.for %own = %slot to %all step %stride {
       {{ _centred(place, "own", "mean") }}
-      %normal = arith.mulf %centred, %factor : {{ V }}
+      %standard = arith.mulf %centred, %factor : {{ V }}
+      {{ norm.learned(k, "normal", "standard", "own * %d" % lanes) }}
       {{ body }}
     }
   {% endcall %}

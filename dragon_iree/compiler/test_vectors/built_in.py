@@ -27,6 +27,8 @@ def _projection(latent: int) -> dict[str, Any]:
         "threshold": [0.28125],
         "mask": [1, 1, 0.5, 0, 1],
         "position": [10**6, 0],
+        "starts": flag_files.starts(4099),
+        "lengths": flag_files.LENGTHS,
         "units": units,
         "rest": rest,
     }
@@ -41,13 +43,16 @@ def _layer(embd: int, latent: int) -> dict[str, Any]:
     values: dict[str, Any] = {
         name: np.append(0, random.integers(-2, 3, 4098)) / 4 / divisor for name, divisor in divisors.items()
     }
+    values |= {"threshold": [root / small / 64], "threshold_v": [0.0625], "mask": [1, 1, 1, 0, 1]}
+    values |= {"decay": [0.875, 1, 0.75], "eps": [1e-3], "centred": [0]}
+    values |= {"gamma": [1, 0.75, 1.25], "beta": [0, 0.125, -0.125, 0.0625, 0]}
     return _projection(latent) | values | {"seed": [-(2**31) + 5, 2**31 - 3], "rate": [0.25]}
 
 
 def _one_term(embd: int, latent: int) -> dict[str, Any]:
     """An encoder_v with at most one number in each column, so that rounding its input flips no ReLU."""
     period = next(each for each in itertools.count(embd + 1) if math.gcd(each, latent) == 1)
-    return {"encoder_v": np.arange(period) == 1}
+    return {"encoder_v": np.arange(period) == 1, "threshold_v": [0], "beta": [0]}
 
 
 def files(program: Program, request: Request) -> Files:

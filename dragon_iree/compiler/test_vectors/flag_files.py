@@ -13,6 +13,14 @@ FOLDER = "checks"
 WEIGHTS = "weights.safetensors"
 # A larger input has one value throughout. A larger result is compared only if it has too.
 MOST_BYTES = 2**18
+# The rows of a padded batch. One that is past T counts as T.
+LENGTHS = np.int32([65, 3])
+
+
+def starts(time: int) -> np.ndarray:
+    """Those of a packed row, with documents from tokens 2 and 41."""
+    t = np.arange(time, dtype=np.int32)
+    return np.maximum.accumulate(np.where((t == 2) | (t == 41), t, np.int32(-1)))
 
 
 def sizes(entry: Entry) -> tuple[int, int]:

@@ -28,6 +28,10 @@ VALUES = {
 
 
 def _input(tensor: Tensor, shape: tuple[int, ...], request: Request) -> np.ndarray:
+    if tensor.name == "starts":
+        return np.broadcast_to(flag_files.starts(shape[1]), shape)
+    if tensor.name == "lengths":
+        return np.resize(flag_files.LENGTHS, shape)
     values = np.array(VALUES.get(tensor.name, POSITIVE), np.float64)
     if tensor.name not in VALUES:
         # About the root of the width, which keeps the results within f16's range.

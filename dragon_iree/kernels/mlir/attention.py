@@ -3,34 +3,43 @@
 import math
 
 from dragon_iree._core.dtypes import F32
+from dragon_iree._core.operands import Decay
 from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
 
-def decayed_values(on: Launcher, x: Array, decay: Array, *, weights: str, chunk: int) -> Array:
-    (batch, x_heads, time, embd), (heads,) = x.shape, decay.shape
+def without_padding(on: Launcher, x: Array, lengths: Array) -> Array:
+    batch, heads, time, width = x.shape
+    return on.each_vector(
+        "without_padding", batch * heads * time, width,
+        x=x, lengths=lengths, out=Result(x.shape, x.dtype), T=time, heads=heads, D=width,
+    )["out"]  # fmt: skip
+
+
+def decayed_values(on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int) -> Array:
+    (batch, x_heads, time, embd), (heads,) = x.shape, decay.g.shape
     return on.each_vector(
         "decayed_values", batch * heads * time, embd,
-        x=x, powers=on.decay_powers(decay), out=Result((batch, heads, time, embd), x.dtype),
+        x=x, **on.chunk_weights(decay), out=Result((batch, heads, time, embd), x.dtype),
         T=time, share=heads // x_heads, H=heads, D=embd, C=chunk, WEIGHTS=weights,
     )["out"]  # fmt: skip
 
 
-def _causal(on: Launcher, name: str, x: Array, decay: Array, chunk: int, **more: Array) -> dict[str, Array]:
+def _causal(on: Launcher, name: str, x: Array, decay: Decay, chunk: int, **more: Array) -> dict[str, Array]:
     batch, heads, time, depth = x.shape
     tile, each = on.tiles(name, time, chunk)
     if more.get("probe") is not None:
         more["terms"] = Result((heads, batch * each), F32)
     return on.run(
         name, "chunk_scores", batch * heads * each, tile=tile,
-        x=x, out=Result((batch, heads, time, chunk), x.dtype), **more, powers=on.decay_powers(decay),
+        x=x, out=Result((batch, heads, time, chunk), x.dtype), **more, **on.chunk_weights(decay),
         B=batch, T=time, H=heads, K=depth, C=chunk,
         SIDE=max(tile.m, *(on.tiling.tile(each).m for each in OUTPUTS.values())),
     )  # fmt: skip
 
 
 def chunk_scores(
-    on: Launcher, query: Array, decay: Array, *, for_decay: bool, chunk: int
+    on: Launcher, query: Array, decay: Decay, *, for_decay: bool, chunk: int
 ) -> tuple[Array, Array]:
     e = Result((*query.shape[:3], chunk), F32) if for_decay else None
     results = _causal(on, "chunk_scores", query, decay, chunk, e=e)
@@ -38,7 +47,7 @@ def chunk_scores(
 
 
 def chunk_scores_backward(
-    on: Launcher, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int
+    on: Launcher, value: Array, grad: Array, decay: Decay, e: Array, *, chunk: int
 ) -> tuple[Array, Array]:
     batch, heads, time, _ = grad.shape
     share = heads // value.shape[1]
@@ -55,7 +64,7 @@ def scan(on: Launcher, factors: Array, updates: Array, start: Array, *, reverse:
     results = on.each_vector(
         "scan", batch * heads * latent, embd, updates=updates, start=start, factors=factors,
         states=Result(updates.shape, F32), last=Result(start.shape, F32),
-        count=count, reverse=reverse, H=heads, N=latent, D=embd,
+        count=count, reverse=reverse, series=math.prod(factors.shape[:-1]), N=latent, D=embd,
     )  # fmt: skip
     return results["states"], results["last"]
 
@@ -64,7 +73,7 @@ def chunk_states(
     on: Launcher,
     query: Array,
     decayed: Array,
-    decay: Array,
+    decay: Decay,
     initial: Array,
     *,
     reverse: bool,
@@ -73,13 +82,13 @@ def chunk_states(
     chunk: int,
 ) -> tuple[Array, Array, Array]:
     (batch, heads, time, latent), embd = query.shape, decayed.shape[3]
-    (tile, each), powers = on.tiles("chunk_states", latent, embd), on.decay_powers(decay)
+    (tile, each), weights = on.tiles("chunk_states", latent, embd), on.chunk_weights(decay)
     other, has_probe = probe or (None, None)
     # Flags choose at run time, so one kernel serves many entry points. What they turn off gets a
     # placeholder that is never touched.
     results = on.run(
         "chunk_states", "chunk_states", batch * heads * each, tile=tile, query=query, probe=other,
-        initial=powers if initial is None else initial, decayed=decayed, powers=powers,
+        initial=weights["powers"] if initial is None else initial, decayed=decayed, **weights,
         states=Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
         final=Result((batch, heads, latent, embd) if final else (1,), F32),
         terms=None if probe is None else Result((heads, batch * each), F32),
@@ -95,7 +104,7 @@ def chunk_output(
     states: Array,
     scores: Array,
     y: Array,
-    decay: Array,
+    decay: Decay,
     *,
     form: str,
     first: bool,
@@ -113,7 +122,7 @@ def chunk_output(
         inputs = {"x": x, "states": states, "scores": scores, "y": y, "probe": probe}
     results = on.run(
         OUTPUTS[form], "chunk_output", batch * count * each, tile=tile,
-        **inputs, powers=on.decay_powers(decay),
+        **inputs, **on.chunk_weights(decay),
         out=Result((batch, count, time, width), x.dtype if count == heads else F32),
         terms=None if probe is None else Result((count, batch * each), F32),
         B=batch, T=time, y_share=count // y.shape[1], first=first, has_ds=has_ds,
@@ -142,10 +151,11 @@ def step(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> 
     return results["parts"] if spans == 1 else on.sum_rows(results["parts"], context), results["final"]
 
 
-def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> Array:
+def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Decay) -> Array:
     (batch, heads, latent, embd), time = rho.shape, query.shape[2]
     return on.each_vector(
-        "history", batch * heads * latent, embd, rho=rho, query=query, value=value, decay=decay,
+        "history", batch * heads * latent, embd, rho=rho, query=query, value=value,
+        starts=decay.starts, decay=decay.g, lengths=decay.lengths,
         out=Result((batch, heads, time, latent, embd), F32),
         T=time, share=heads // value.shape[1], H=heads, N=latent, D=embd,
     )["out"]  # fmt: skip

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from dragon_iree._core.dtypes import F32
+from dragon_iree._core.operands import Decay
 from dragon_iree.kernels.arrays import Array, Result, Size, next_power_of_two, tiles_over
 from dragon_iree.kernels.mlir import packing
 from dragon_iree.kernels.mlir.launch import Emit, Launch
@@ -44,16 +45,16 @@ class Launcher:
         tile = self.tiling.tile(name).within(fixed_rows, columns, self.tiling.lanes)
         return tile, tiles_over(rows, tile.m) * tiles_over(columns, tile.n)
 
-    def decay_powers(self, decay: Array) -> Array:
-        """The table of g^k and its slope, made once for all the kernels of an entry point."""
-        if self._last_powers[0] is not decay:
-            (heads,), chunk = decay.shape, self.tiling.chunk
+    def chunk_weights(self, decay: Decay) -> dict[str, Array]:
+        """What `chunk_weights.mlir` reads. Its table of powers is made once for all of an entry point."""
+        if self._last_powers[0] is not decay.g:
+            (heads,), chunk = decay.g.shape, self.tiling.chunk
             out = Result((heads, 2, chunk + 1), F32)
             table = self.each_vector(
-                "decay_powers", 2 * heads, chunk + 1, decay=decay, out=out, H=heads, C=chunk
+                "decay_powers", 2 * heads, chunk + 1, decay=decay.g, out=out, H=heads, C=chunk
             )
-            self._last_powers = decay, table["out"]
-        return self._last_powers[1]
+            self._last_powers = decay.g, table["out"]
+        return {"starts": decay.starts, "powers": self._last_powers[1], "lengths": decay.lengths}
 
     def sum_partials(
         self, parts: Array, count: Size, rows: Size, out: Result, span: Size = None, **more: Array

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from dragon_iree._core.dtypes import F32
-from dragon_iree._core.operands import Rope, Weights
+from dragon_iree._core.operands import Norm, Rope, Weights
 from dragon_iree.kernels.arrays import Array, Result, Support, fields, next_power_of_two, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
@@ -25,22 +25,28 @@ def _rows(on: Launcher, embd: int, latent: int) -> dict[str, int]:
     return {"D": embd, "SPAN": span, "threads": threads, "batch": rows.batch, "ahead": rows.ahead}
 
 
-def layer_norm(on: Launcher, x: Array, residual: Array = None) -> Array:
+def layer_norm(on: Launcher, x: Array, norm: Norm | None, residual: Array = None) -> Array:
     *lines, embd = x.shape
     options = _rows(on, embd, 1) | {"threads": min(on.tiling.rows.threads, ROW_THREADS)}
     out = Result(x.shape, (x if residual is None else residual).dtype)
-    return on.run("layer_norm", "layer_norm", math.prod(lines), x=x, residual=residual, out=out, **options)[
-        "out"
-    ]
+    given = {"x": x, "residual": residual, **fields(norm)}
+    return on.run("layer_norm", "layer_norm", math.prod(lines), **given, out=out, **options)["out"]
 
 
-def layer_norm_backward(on: Launcher, x: Array, grad: Array) -> Array:
+def layer_norm_backward(on: Launcher, x: Array, norm: Norm | None, grad: Array) -> Array:
     lines, given = math.prod(x.shape[:-1]), {"x": x, "grad": grad, "D": x.shape[-1]}
     given |= on.each_vector(
-        "layer_norm_backward", lines, 1, items=64, **given, numbers=Result((lines, 4), F32)
-    )
-    out = Result(x.shape, x.dtype)
-    return on.each_vector("layer_norm_backward", lines, x.shape[-1], **given, out=out)["out"]
+        "layer_norm_backward", lines, 1, items=64,
+        **given, **fields(norm) | {"beta": None}, numbers=Result((lines, 4), F32),
+    )  # fmt: skip
+    given |= {"gamma": norm.gamma if norm else None, "out": Result(x.shape, x.dtype)}
+    return on.each_vector("layer_norm_backward", lines, x.shape[-1], **given)["out"]
+
+
+def sum_tokens(on: Launcher, x: Array, factor: Array = None) -> Array:
+    batch, heads, _, embd = x.shape
+    per_row = on.sum_rows(x, Result((batch, heads, embd), F32), factor=factor)
+    return on.sum_partials(per_row, batch * heads, 1, Result((embd,), F32))
 
 
 def add(on: Launcher, *terms: Array, dtype: Any) -> Array:
@@ -54,7 +60,8 @@ def decode(
 ) -> Any:
     """Two launches for each layer. Each starts by adding up what the one before left in parts."""
     (batch, heads, latent, embd), lanes = rhos[0].shape, on.tiling.lanes
-    options, (encoder, relu, decay, encoder_v, relu_v, decoder) = _rows(on, embd, latent), weights
+    options, (encoder, relu, decay, encoder_v, relu_v, decoder, norm) = _rows(on, embd, latent), weights
+    options |= fields(norm)
     spans, sizes = tiles_over(latent, options["SPAN"]), {"H": heads, "N": latent, **options}
     work = Result((batch, heads, spans, 2 * tiles_over(embd, lanes) * lanes + options["SPAN"]), F32)
     parts, count, finals = x, 1, list[Array]()
@@ -63,7 +70,7 @@ def decode(
         first = on.run(
             "attend", "attend", batch * heads * spans, rho=rho, parts=parts, weight=encoder.rows,
             scales=encoder.scales, mask=relu.mask, **fields(rope), scale=scale, moved=moved,
-            decay=decay, threshold=relu.threshold, final=Result(rho.shape, F32), work=work,
+            decay=decay.g, threshold=relu.threshold, final=Result(rho.shape, F32), work=work,
             count=count, has_residual=bool(finals), in_place=False, **sizes,
         )  # fmt: skip
         count = heads * spans

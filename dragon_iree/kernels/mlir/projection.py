@@ -43,7 +43,7 @@ def _rotate(on: Launcher, name: str, a: Array, rope: Rope, *more: str, **inputs:
     batch, heads, time, latent = a.shape
     return on.each_vector(
         name, batch * tiles_over(heads, ROPE_HEADS) * time, latent, template="rope",
-        a=a, **inputs, units=rope.units, rest=rope.rest, position=rope.position,
+        a=a, **inputs, starts=rope.starts, units=rope.units, rest=rope.rest, position=rope.position,
         **dict.fromkeys(("out", *more), Result(a.shape, a.dtype)),
         T=time, H=heads, N=latent, HEADS=min(heads, ROPE_HEADS),
     )  # fmt: skip

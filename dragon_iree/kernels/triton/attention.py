@@ -5,10 +5,16 @@ from typing import Any
 
 from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import F32
+from dragon_iree._core.operands import Decay
 from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, fields, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
+
+
+def _weights(decay: Decay) -> dict[str, Array]:
+    """The arguments of `head_decay`."""
+    return {"decay": decay.g, "starts": decay.starts, "lengths": decay.lengths}
 
 
 def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
@@ -16,13 +22,13 @@ def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
     return tiles_over(time, chunk) * math.comb(chunk // tile.m + 1, 2)
 
 
-def decayed_values(on: Launcher, x: Array, decay: Array, *, weights: str, chunk: int) -> Array:
-    (batch, x_heads, time, embd), (heads,) = x.shape, decay.shape
+def decayed_values(on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int) -> Array:
+    (batch, x_heads, time, embd), (heads,) = x.shape, decay.g.shape
     tile = PLAIN.within(n=embd)
     return on.run(
         "decayed_values", bodies.chunk_states.decayed_values,
         batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
-        x=x, decay=decay, out=Result((batch, heads, time, embd), x.dtype),
+        x=x, **_weights(decay), out=Result((batch, heads, time, embd), x.dtype),
         B=batch, T=time, share=heads // x_heads,
         H=heads, D=embd, WEIGHTS=weights, CHUNK=chunk, BT=tile.m, BD=tile.n,
     )["out"]  # fmt: skip
@@ -33,7 +39,7 @@ def _states_role(
     name: str,
     query: Array,
     decayed: Array,
-    decay: Array,
+    decay: Decay,
     initial: Array,
     final: bool,
     chunk: int,
@@ -44,8 +50,8 @@ def _states_role(
     # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
     # placeholder that is never touched.
     return tile, batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), {
-        "query": query, "decayed": decayed, "decay": decay,
-        "initial": decay if initial is None else initial, "has_initial": initial is not None,
+        "query": query, "decayed": decayed, **_weights(decay),
+        "initial": decay.g if initial is None else initial, "has_initial": initial is not None,
         "states": Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
         "final": Result((batch, heads, latent, embd) if final else (1,), F32), "wants_final": final,
         "B": batch, "T": time, "H": heads, "N": latent, "D": embd, "CHUNK": chunk, "REVERSE": False,
@@ -58,7 +64,7 @@ def chunk_states(
     on: Launcher,
     query: Array,
     decayed: Array,
-    decay: Array,
+    decay: Decay,
     initial: Array,
     *,
     reverse: bool,
@@ -66,7 +72,7 @@ def chunk_states(
     probe: tuple[Array, bool] | None = None,
     chunk: int,
 ) -> tuple[Array, Array, Array]:
-    name, (heads,) = "chunk_states_backward" if reverse else "chunk_states", decay.shape
+    name, (heads,) = "chunk_states_backward" if reverse else "chunk_states", decay.g.shape
     tile, programs, arguments = _states_role(on, name, query, decayed, decay, initial, final, chunk)
     arguments["REVERSE"] = reverse
     if probe is not None:
@@ -80,7 +86,7 @@ def chunk_states_scores(
     on: Launcher,
     query: Array,
     decayed: Array,
-    decay: Array,
+    decay: Decay,
     initial: Array,
     *,
     final: bool,
@@ -99,7 +105,7 @@ def chunk_states_scores(
         batch * heads * _triangle(time, chunk, tile),
         Result((batch, heads, time, chunk), query.dtype),
     )
-    scoring = {key: scan[key] for key in ("query", "decay", "B", "T", "H", "N", "CHUNK")} | {
+    scoring = {key: scan[key] for key in ("query", *_weights(decay), "B", "T", "H", "N", "CHUNK")} | {
         "a": a, "e": Result(a.shape, F32) if for_decay else None,
         "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
     }  # fmt: skip
@@ -115,14 +121,14 @@ def chunk_states_scores(
 
 
 def chunk_scores_backward(
-    on: Launcher, value: Array, grad: Array, decay: Array, e: Array, *, chunk: int
+    on: Launcher, value: Array, grad: Array, decay: Decay, e: Array, *, chunk: int
 ) -> tuple[Array, Array]:
     batch, heads, time, embd = grad.shape
     tile = on.tile("chunk_scores_backward", k=embd)
     per_head = batch * _triangle(time, chunk, tile)
     results = on.run(
         "chunk_scores_backward", bodies.chunk_scores.chunk_scores_backward, heads * per_head, tile,
-        value=value, grad=grad, decay=decay, e=e, p=Result((batch, heads, time, chunk), grad.dtype),
+        value=value, grad=grad, **_weights(decay), e=e, p=Result((batch, heads, time, chunk), grad.dtype),
         terms=None if e is None else Result((heads, per_head), F32),
         B=batch, T=time, share=heads // value.shape[1], H=heads, D=embd, CHUNK=chunk,
         SIDE=tile.m, BK=tile.k, PRECISION=tile.precision,
@@ -136,7 +142,7 @@ def chunk_output(
     states: Array,
     scores: Array,
     y: Array,
-    decay: Array,
+    decay: Decay,
     *,
     form: str,
     first: bool,
@@ -157,7 +163,7 @@ def chunk_output(
         hooks |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}
     results = on.run(
         name, bodies.chunk_output.chunk_output, tile.programs or count * per_head, tile,
-        x=x, states=states, scores=scores, y=y, decay=decay,
+        x=x, states=states, scores=scores, y=y, **_weights(decay),
         out=Result((batch, count, time, width), x.dtype if count == heads else F32),
         B=batch, T=time, tiles=count * per_head, y_share=count // y.shape[1], first=first,
         H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form,
@@ -176,6 +182,8 @@ def latent_gradient(
 ) -> tuple[Array, Array]:
     """`gate_backward` has marked in `da` where `a` is 0, as it is wherever the mask is."""
     options |= {"dgate": da, **fields(rope)}
+    # Any `starts` that rope has are the attention's.
+    options["RESTARTS"] = options.pop("starts", None) is not None
     return chunk_output(on, *arguments, **options)
 
 
@@ -204,13 +212,13 @@ def step(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> 
     return on.sum_partials(results["parts"], batch * heads, spans, context, 1), results["final"]
 
 
-def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> Array:
+def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Decay) -> Array:
     (batch, heads, latent, embd), time = rho.shape, query.shape[2]
     tile = PLAIN.within(m=latent, n=embd)
     return on.run(
         "history", bodies.step.history,
         batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), tile,
-        query=query, value=value, rho=rho, decay=decay,
+        query=query, value=value, rho=rho, **_weights(decay),
         out=Result((batch, heads, time, latent, embd), F32),
         B=batch, T=time, share=heads // value.shape[1], H=heads, N=latent, D=embd, BM=tile.m, BN=tile.n,
     )["out"]  # fmt: skip
@@ -220,7 +228,7 @@ def has_room(on: Launcher, *arrays: Any, chunk: int) -> Support:
     return chunk == residuals.CHUNK or f"there is room for chunks of {residuals.CHUNK}, not {chunk}"
 
 
-def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Array, names: Any, *, chunk: int) -> Any:
+def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Decay, names: Any, *, chunk: int) -> Any:
     width = residuals.widths(decayed.shape[3], query.shape[3])["states"]
     packed = {"states": Result((*query.shape[:3], width), query.dtype), "PACKED": True}
     states, _, scores, _ = chunk_states_scores(
@@ -235,7 +243,7 @@ def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Array, names:
 
 
 def restore_chunks(
-    on: Launcher, query: Array, decayed: Array, decay: Array, saved: Any, *, chunk: int
+    on: Launcher, query: Array, decayed: Array, decay: Decay, saved: Any, *, chunk: int
 ) -> Any:
     if "states" in saved:
         return saved["states"], saved["scores"]

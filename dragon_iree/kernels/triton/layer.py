@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dragon_iree._core.dtypes import F32
-from dragon_iree._core.operands import Weights
+from dragon_iree._core.operands import Norm, Weights
 from dragon_iree.kernels.arrays import Array, Result, Support, fields, next_power_of_two, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher
@@ -30,12 +30,13 @@ def _normed(on: Launcher, name: str, x: Array, dtype: Any, **more: Array) -> Arr
     )["out"]  # fmt: skip
 
 
-def layer_norm(on: Launcher, x: Array, residual: Array = None) -> Array:
-    return _normed(on, "layer_norm", x, (x if residual is None else residual).dtype, residual=residual)
+def layer_norm(on: Launcher, x: Array, norm: Norm | None, residual: Array = None) -> Array:
+    dtype = (x if residual is None else residual).dtype
+    return _normed(on, "layer_norm", x, dtype, residual=residual, **fields(norm))
 
 
-def layer_norm_backward(on: Launcher, x: Array, grad: Array) -> Array:
-    return _normed(on, "layer_norm_backward", x, x.dtype, grad=grad)
+def layer_norm_backward(on: Launcher, x: Array, norm: Norm | None, grad: Array) -> Array:
+    return _normed(on, "layer_norm_backward", x, x.dtype, grad=grad, **fields(norm))
 
 
 def _stored(weights: Weights) -> set[Any]:
@@ -51,7 +52,7 @@ def fuses_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -
 def layer_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -> tuple[Array, Array]:
     (batch, heads, time, latent), embd = a.shape, c.shape[3]
     tile = on.tile("layer_output", n=latent, k=embd)
-    sizes = {"B": batch, "T": time, "H": heads, "D": embd, "BK": tile.k}
+    sizes = {"B": batch, "T": time, "H": heads, "D": embd, "BK": tile.k, **fields(weights.norm)}
     parts = on.run(
         "layer_output", bodies.layer.layer_output, batch * heads * tiles_over(time, tile.m), tile,
         c=c, **fields(weights.encoder_v), threshold=weights.relu_v.threshold, a=a,

@@ -5,13 +5,15 @@ dtype: one as each chunk is entered. Terms are [H,any]: summands of the decay gr
 suits the target.
 """
 
+import functools
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 
+from dragon_iree._core.operands import Decay
 from dragon_iree.ops._primitive import contract, each_head, fold_heads, like, primitive
-from dragon_iree.ops.attention.chunk_weights import chunk_lengths, lags, power, power_slope, token_exponents
+from dragon_iree.ops.attention.chunk_weights import lags, power, state_weights, steps, token_weights
 
 
 def _chunks(x: jax.Array, chunk: int) -> jax.Array:
@@ -46,46 +48,55 @@ def _terms(summands: jax.Array) -> jax.Array:
 
 
 @primitive
-def decayed_values(x: jax.Array, decay: jax.Array, *, weights: Literal["a", "b"], chunk: int) -> jax.Array:
+def without_padding(x: jax.Array, lengths: jax.Array) -> jax.Array:
+    """[B,H,T,X] with zeros for its padding, where a weight of 0 would leave a NaN."""
+    t = jax.lax.broadcasted_iota(jnp.int32, x.shape, 2)
+    return jnp.where(t < lengths[:, None, None, None], x, 0)
+
+
+@primitive
+def decayed_values(x: jax.Array, decay: Decay, *, weights: Literal["a", "b"], chunk: int) -> jax.Array:
     """a x or b x, as [B,H,T,D]."""
-    return (power(decay, token_exponents(weights, x.shape[2], chunk), chunk) * x).astype(x.dtype)
+    return (token_weights(decay, weights, x.shape[2], chunk) * x).astype(x.dtype)
 
 
 @primitive
 def chunk_scores(
-    query: jax.Array, decay: jax.Array, *, for_decay: bool, chunk: int
+    query: jax.Array, decay: Decay, *, for_decay: bool, chunk: int
 ) -> tuple[jax.Array, jax.Array | None]:
     """A = M * (Q Q'), and for the decay gradient E: A with one factor of g fewer, and unrounded."""
-    lag = lags(query.shape[2], chunk)
+    lag, causal = lags(decay, query.shape[2], chunk)
     e = jnp.where(
-        lag > 0, power(decay, jnp.maximum(lag - 1, 0), chunk) * _within_chunks(query, query, chunk), 0
+        causal, power(decay.g, jnp.maximum(lag - 1, 0), chunk) * _within_chunks(query, query, chunk), 0
     )
-    return (decay[:, None, None] * e).astype(query.dtype), e if for_decay else None
+    return (decay.g[:, None, None] * e).astype(query.dtype), e if for_decay else None
 
 
 @primitive
 def chunk_scores_backward(
-    value: jax.Array, grad: jax.Array, decay: jax.Array, e: jax.Array | None, *, chunk: int
+    value: jax.Array, grad: jax.Array, decay: Decay, e: jax.Array | None, *, chunk: int
 ) -> tuple[jax.Array, jax.Array | None]:
     """P + P' for P = M * (dO V'). With E, also the terms of sum(dM/dg * (Q Q') * (dO V'))."""
     _, heads, time, _ = grad.shape
-    lag, dov = lags(time, chunk), _within_chunks(grad, each_head(value, heads), chunk)
-    p = _chunks(jnp.where(lag > 0, power(decay, lag, chunk) * dov, 0).astype(grad.dtype), chunk)
-    terms = None if e is None else _terms(jnp.where(lag > 0, lag * dov * e, 0))
+    (lag, causal), dov = lags(decay, time, chunk), _within_chunks(grad, each_head(value, heads), chunk)
+    p = _chunks(jnp.where(causal, power(decay.g, lag, chunk) * dov, 0).astype(grad.dtype), chunk)
+    terms = None if e is None else _terms(jnp.where(causal, lag * dov * e, 0))
     return _tokens(p + p.mT, time), terms
 
 
 @primitive
 def scan(factors: jax.Array, updates: jax.Array, start: jax.Array, *, reverse: bool) -> tuple[jax.Array, ...]:
-    """S <- factors[h,i] S + updates[b,h,i] for each i: the S before each, and the S after the last."""
+    """S <- factors[h,i] S + updates[b,h,i] for each i: the S before each, and the S after the last.
+
+    The factors may also be [B,H,i].
+    """
 
     def enter(state: jax.Array, this: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         factor, update = this
-        return factor[:, None, None] * state + update, state
+        return factor[..., None, None] * state + update, state
 
-    last, states = jax.lax.scan(
-        enter, like(start, factors, updates), (factors.T, jnp.moveaxis(updates, 2, 0)), reverse=reverse
-    )
+    each = jnp.moveaxis(factors, -1, 0), jnp.moveaxis(updates, 2, 0)
+    last, states = jax.lax.scan(enter, like(start, factors, updates), each, reverse=reverse)
     return jnp.moveaxis(states, 0, 2), last
 
 
@@ -93,7 +104,7 @@ def scan(factors: jax.Array, updates: jax.Array, start: jax.Array, *, reverse: b
 def chunk_states(
     query: jax.Array,
     decayed: jax.Array,
-    decay: jax.Array,
+    decay: Decay,
     initial: jax.Array | None,
     *,
     reverse: bool,
@@ -108,12 +119,12 @@ def chunk_states(
     A kernel may leave out the zeros that stand for an absent `initial`.
     """
     updates = contract("bhctn,bhctd->bhcnd", _chunks(query, chunk), _chunks(decayed, chunk))
-    (batch, heads, _, latent, embd), lengths = updates.shape, chunk_lengths(query.shape[2], chunk)
+    (batch, heads, _, latent, embd), time = updates.shape, query.shape[2]
     start = jnp.zeros((batch, heads, latent, embd), updates.dtype) if initial is None else initial
-    states, last = scan(power(decay, lengths, chunk), updates, start, reverse=reverse)
+    states, last = scan(state_weights(decay, time, chunk), updates, start, reverse=reverse)
     terms = None
     if probe is not None:
-        terms = _terms(power_slope(decay, lengths, chunk) * (states * probe[0]).sum(4).sum(3))
+        terms = _terms(state_weights(decay, time, chunk, slope=True) * (states * probe[0]).sum(4).sum(3))
     return states.astype(query.dtype), last if final else None, terms
 
 
@@ -121,7 +132,7 @@ def chunk_states(
 def chunk_states_scores(
     query: jax.Array,
     decayed: jax.Array,
-    decay: jax.Array,
+    decay: Decay,
     initial: jax.Array | None,
     *,
     final: bool,
@@ -142,7 +153,7 @@ def chunk_output(
     states: jax.Array,
     scores: jax.Array,
     y: jax.Array,
-    decay: jax.Array,
+    decay: Decay,
     *,
     form: Literal["context", "value", "query"],
     first: bool,
@@ -172,10 +183,10 @@ def chunk_output(
     rest = contract(equation, _chunks(scores, chunk), _chunks(each_head(y, x.shape[1]), chunk))
     if more is not None:
         rest += read(*more[:2])
-    exponents = token_exponents("b" if form == "value" else "a", time, chunk)
+    weights = functools.partial(token_weights, decay, "b" if form == "value" else "a", time, chunk)
     carried = _tokens(read(x, states), time)
-    out = power(decay, exponents, chunk) * carried + _tokens(rest, time)
-    terms = None if probe is None else _terms(power_slope(decay, exponents, chunk) * probe * carried)
+    out = weights() * carried + _tokens(rest, time)
+    terms = None if probe is None else _terms(weights(slope=True) * probe * carried)
     return fold_heads(out, heads).astype(x.dtype), terms
 
 
@@ -200,7 +211,12 @@ def step(query: jax.Array, value: jax.Array, rho: jax.Array, decay: jax.Array) -
 
 
 @primitive
-def history(query: jax.Array, value: jax.Array, rho: jax.Array, decay: jax.Array) -> jax.Array:
+def history(query: jax.Array, value: jax.Array, rho: jax.Array, decay: Decay) -> jax.Array:
     """The state before each token, [B,H,T,N,D]."""
-    factors = jnp.broadcast_to(decay[:, None], query.shape[1:3])
-    return scan(factors, _outer(query, value, decay), rho, reverse=False)[0]
+    factors, updates = jnp.broadcast_to(decay.g[:, None], query.shape[1:3]), _outer(query, value, decay.g)
+    if not decay.is_packed:
+        return scan(factors, updates, rho, reverse=False)[0]
+    is_read, is_kept = steps(decay, query.shape[2])
+    factors = jnp.where(is_read, jnp.where(is_kept, factors, 0), 1)
+    states, _ = scan(factors, jnp.where(is_read[..., None, None], updates, 0), rho, reverse=False)
+    return jnp.where(is_kept[..., None, None], states, 0)

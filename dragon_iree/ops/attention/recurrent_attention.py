@@ -9,22 +9,19 @@ For a chunk entered with state S, and with a, b, M, A and P as `primitives` defi
        + sum(db/dg * V * (Q dS_out)) + C g^(C-1) sum(dS_out * S)
 """
 
-import functools
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
 
 from dragon_iree._core import shapes
-from dragon_iree.ops._arguments import floating
+from dragon_iree._core.operands import Decay
+from dragon_iree.ops._arguments import document_starts, floating, row_lengths
 from dragon_iree.ops._primitive import accumulation_dtype, as_one, chunk_size, core, like
+from dragon_iree.ops._vjp import Arrays, differentiable
 from dragon_iree.ops.attention import primitives
 from dragon_iree.ops.attention.residuals import Residuals, restore_chunks, save_chunks
-
-INPUTS = ("query", "value", "rho", "decay")
 
 
 def recurrent_attention(
@@ -35,6 +32,8 @@ def recurrent_attention(
     *,
     history: bool = False,
     final_state: bool = True,
+    reset: Any = None,
+    lengths: Any = None,
 ) -> tuple[Any, ...]:
     """For each token: context[t] = query[t] @ S, then S = g * (S + outer(query[t], value[t])).
 
@@ -45,6 +44,8 @@ def recurrent_attention(
         decay: g for each head, [H] in f32. None means ones.
         history: also return the state before each token, [B,H,T,N,D] in f32.
         final_state: False skips the final state's work, and returns None for it.
+        reset: booleans [B,T]. S is zero before such a token is read, and no gradient crosses there.
+        lengths: integers [B]. Later tokens are padding: they leave S alone, and their context is 0.
 
     Returns:
         (context [B,H,T,D], final rho), and then the history if it was asked for.
@@ -61,6 +62,7 @@ def recurrent_attention(
         shapes.require("rho", rho.shape, ((batch, heads, latent, embd),))
     decay = jnp.ones(heads, sums) if decay is None else floating("decay", decay).astype(sums)
     shapes.require("decay", decay.shape, ((heads,),))
+    decay = Decay(decay, document_starts(reset, batch, time), row_lengths(lengths, batch, time))
 
     def incoming() -> jax.Array:
         return jnp.zeros((batch, heads, latent, embd), sums) if rho is None else rho
@@ -72,13 +74,17 @@ def recurrent_attention(
     return (*results, primitives.history(query, value, incoming(), decay)) if history else results
 
 
+def _without_padding(decay: Decay, *arrays: jax.Array) -> list[jax.Array]:
+    return [x if decay.lengths is None else primitives.without_padding(x, decay.lengths) for x in arrays]
+
+
 def forward(
-    query: jax.Array, value: jax.Array, rho: jax.Array | None, decay: jax.Array, final_state: bool
+    query: jax.Array, value: jax.Array, rho: jax.Array | None, decay: Decay, final_state: bool
 ) -> tuple[jax.Array, jax.Array | None]:
     _, heads, time, _ = query.shape
-    if time == 1 and rho is not None and final_state:
-        return primitives.step(query, value, rho, decay)
-    chunk = chunk_size(time)
+    if time == 1 and rho is not None and final_state and not decay.is_packed:
+        return primitives.step(query, value, rho, decay.g)
+    chunk, (query, value) = chunk_size(time), _without_padding(decay, query, value)
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
     s, final, a, _ = primitives.chunk_states_scores(
         query, bv, decay, rho, final=final_state, for_decay=False, chunk=chunk
@@ -90,7 +96,7 @@ def forward(
 
 
 def forward_saving(
-    query: jax.Array, value: jax.Array, decay: jax.Array, names: Collection[str]
+    query: jax.Array, value: jax.Array, decay: Decay, names: Collection[str]
 ) -> tuple[jax.Array, Residuals]:
     """The context from no state, and residuals for `backward`."""
     heads, chunk = query.shape[1], chunk_size(query.shape[2])
@@ -107,7 +113,7 @@ def backward(
     value: jax.Array,
     grad_context: jax.Array,
     rho: jax.Array | None,
-    decay: jax.Array,
+    decay: Decay,
     grad_rho: jax.Array | None,
     needs: Collection[str],
     residuals: Residuals | None = None,
@@ -120,6 +126,7 @@ def backward(
     """
     _, heads, time, _ = query.shape
     chunk, probing = chunk_size(time), "decay" in needs
+    query, value, grad_context = _without_padding(decay, query, value, grad_context)
     has_s, has_ds = rho is not None, grad_rho is not None
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
     ado = primitives.decayed_values(grad_context, decay, weights="a", chunk=chunk)
@@ -151,33 +158,27 @@ def backward(
     return gradients
 
 
-_recurrent_attention = jax.custom_vjp(as_one(forward, static=4), nondiff_argnums=(4,))
-_backward = as_one(backward, static=6)
+_forward, _backward = as_one(forward, static=4), as_one(backward, static=6)
 
 
-@functools.partial(jax.tree_util.register_dataclass, data_fields=["inputs"], meta_fields=["needs"])
-@dataclass
-class _Saved:
-    inputs: tuple[Any, ...]
-    needs: tuple[str, ...]
+def by_name(query: Any, value: Any, rho: Any, decay: Decay) -> Arrays:
+    """The inputs as its entry points name them."""
+    return {"query": query, "value": value, "rho": rho, "decay": decay.g} | {
+        name: getattr(decay, name) for name in ("starts", "lengths")
+    }
 
 
-def _vjp_forward(query: Any, value: Any, rho: Any, decay: Any, final_state: bool) -> tuple[Any, _Saved]:
-    given = query, value, rho, decay
-    inputs = tuple(None if primal is None else primal.value for primal in given)
-    needs = tuple(name for name, primal in zip(INPUTS, given, strict=True) if primal and primal.perturbed)
-    return _recurrent_attention(*inputs, final_state), _Saved(inputs, needs)
+def _recurrent_attention(query: Any, value: Any, rho: Any, decay: Decay, final_state: bool) -> Any:
+    def there(saves: bool, query: Any, value: Any, rho: Any, decay: Any, **packed: Any) -> Any:
+        context, final = _forward(query, value, rho, Decay(decay, **packed), final_state)
+        return {"context": context} | ({"rho": final} if final_state else {}), {}
 
+    def back(
+        needs: Any, grads: Arrays, saved: Any, query: Any, value: Any, rho: Any, decay: Any, **packed: Any
+    ) -> Arrays:
+        if (grad := grads["context"]) is None:
+            grad = like(jnp.zeros((*query.shape[:3], value.shape[3]), query.dtype), query)
+        return _backward(query, value, grad, rho, Decay(decay, **packed), grads.get("rho"), needs)
 
-def _vjp_backward(final_state: bool, saved: _Saved, grads: tuple[Any, Any]) -> tuple[Any, ...]:
-    query, value, rho, decay = saved.inputs
-    grad_context, grad_rho = grads
-    if isinstance(grad_context, SymbolicZero):
-        grad_context = like(jnp.zeros(grad_context.shape, grad_context.dtype), query)
-    if isinstance(grad_rho, SymbolicZero):
-        grad_rho = None
-    gradients = _backward(query, value, grad_context, rho, decay, grad_rho, saved.needs)
-    return tuple(gradients.get(name) for name in INPUTS)
-
-
-_recurrent_attention.defvjp(_vjp_forward, _vjp_backward, symbolic_zeros=True)
+    results = differentiable(there, back)(by_name(query, value, rho, decay))
+    return results["context"], results.get("rho")

@@ -9,6 +9,7 @@ from collections.abc import Collection
 import jax
 import jax.numpy as jnp
 
+from dragon_iree._core.operands import Decay
 from dragon_iree._core.residuals import widths
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention.primitives import chunk_states_scores
@@ -24,7 +25,7 @@ def zeros(query: jax.Array, *, width: int) -> jax.Array:
 
 @primitive
 def save_chunks(
-    query: jax.Array, decayed: jax.Array, decay: jax.Array, names: Collection[str], *, chunk: int
+    query: jax.Array, decayed: jax.Array, decay: Decay, names: Collection[str], *, chunk: int
 ) -> tuple[jax.Array, jax.Array, Residuals]:
     """The states and the scores for `chunk_output`, and the residuals that `names` has."""
     states, _, scores, _ = chunk_states_scores(
@@ -36,7 +37,7 @@ def save_chunks(
 
 @primitive
 def restore_chunks(
-    query: jax.Array, decayed: jax.Array, decay: jax.Array, residuals: Residuals, *, chunk: int
+    query: jax.Array, decayed: jax.Array, decay: Decay, residuals: Residuals, *, chunk: int
 ) -> tuple[jax.Array, ...]:
     """The same states and scores."""
     return save_chunks(query, decayed, decay, (), chunk=chunk)[:2]

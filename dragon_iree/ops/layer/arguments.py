@@ -31,12 +31,19 @@ def _rows(name: str, given: Any, sizes: tuple[int, ...], sums: Any) -> Rows:
 
 
 def _weights(given: Any, sizes: tuple[int, ...], sums: Any) -> Weights:
-    heads, latent, _ = sizes
+    heads, latent, embd = sizes
     arrays: dict[str, Any] = {
         "decay": _sums("decay", given["decay"], (heads,), sums),
         "mask": (_sums("mask", given["mask"], (latent,), sums) != 0).astype(sums),
         "threshold": {name: _sums("threshold", given["threshold"][name], (), sums) for name in MATRICES[:2]},
     }
+    if "norm" in given:
+        sized = {"eps": (), "centred": ()} | (
+            {"gamma": (embd,), "beta": (embd,)} if len(given["norm"]) > 2 else {}
+        )
+        arrays["norm"] = {
+            name: _sums("norm", given["norm"][name], each, sums) for name, each in sized.items()
+        }
     return weights_of(arrays | {name: _rows(name, given[name], sizes, sums) for name in MATRICES}, sums)
 
 

@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from dragon_iree._core.operands import Dropout, Relu, Rope, Rows, Weights
+from dragon_iree._core.operands import Decay, Dropout, Norm, Relu, Rope, Rows, Weights
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention import recurrent_attention as attention
 from dragon_iree.ops.attention.primitives import chunk_output
 from dragon_iree.ops.attention.residuals import Residuals
-from dragon_iree.ops.norm.primitives import add, layer_norm, layer_norm_backward
+from dragon_iree.ops.norm.primitives import add, layer_norm, layer_norm_backward, parameter_gradients
 from dragon_iree.ops.projection import relu_lowrank as projection
 from dragon_iree.ops.projection.primitives import (
     gate_backward,
@@ -48,26 +48,28 @@ class Saved(NamedTuple):
 class Output(NamedTuple):
     x: jax.Array
     rho: jax.Array | None
-    # For the next layer in inference, and for the backward pass in training.
+    # For the next layer in inference, and for the backward pass in training or whoever asked for activations.
     rounded: jax.Array | None = None
     saved: Any = None
 
 
 def weights_of(arrays: Mapping[str, Any], sums: Any) -> Weights:
-    """`arrays` has the three matrices, and a config's `constants`."""
+    """`arrays` has the three matrices, a config's `constants`, and any "starts" and "lengths"."""
     encoder, encoder_v, decoder = (arrays[name] for name in MATRICES)
     (heads, _, latent), mask = encoder.shape, jnp.asarray(arrays["mask"], sums)
     bias = None if isinstance(encoder, Rows) else jnp.zeros((heads, latent), sums)
     relu, relu_v = (Relu(bias, jnp.asarray(arrays["threshold"][name], sums), mask) for name in MATRICES[:2])
-    return Weights(encoder, relu, jnp.asarray(arrays["decay"], sums), encoder_v, relu_v, decoder)
+    decay = Decay(jnp.asarray(arrays["decay"], sums), arrays.get("starts"), arrays.get("lengths"))
+    norm = {name: jnp.asarray(each, sums) for name, each in arrays.get("norm", {}).items()}
+    return Weights(encoder, relu, decay, encoder_v, relu_v, decoder, Norm(**norm) if norm else None)
 
 
 def _after_attention(
     c: jax.Array, a: jax.Array, x: jax.Array, weights: Weights, dropout: Dropout | None
 ) -> tuple[jax.Array, ...]:
-    ay = project(layer_norm(c).astype(a.dtype), weights.encoder_v, weights.relu_v, a, dropout)
+    ay = project(layer_norm(c, weights.norm).astype(a.dtype), weights.encoder_v, weights.relu_v, a, dropout)
     merged = input_gradient(ay, weights.decoder, weights.relu_v.mask, 1)
-    return layer_norm(merged, x), ay, merged
+    return layer_norm(merged, weights.norm, x), ay, merged
 
 
 @primitive
@@ -87,10 +89,11 @@ def forward(
     scale: jax.Array | None = None,
     dropout: Dropout | None = None,
     saves_chunks: Collection[str] = (),
+    activations: bool = False,
 ) -> Output:
     """With `dropout`, even at rate 0, this is training. `saves_chunks` names residuals, and takes no rho.
 
-    With `scale` [B,H,1,1] the state is scale * rho, before and after.
+    With `scale` [B,H,1,1] the state is scale * rho, before and after. `activations` saves a and a * y.
     """
     a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
     # The attention is linear in its state and its value together.
@@ -100,11 +103,11 @@ def forward(
     else:
         context, rho = attention.forward(query, value, rho, weights.decay, rho is not None)
     context = context if scale is None else context * scale
-    if dropout is None:
+    if dropout is None and not activations:
         x, rounded = layer_output(context, a, x, weights)
         return Output(x, rho, rounded=rounded)
     x, ay, merged = _after_attention(context, a, x, weights, dropout)
-    return Output(x, rho, saved=Saved(context, ay, merged, chunks))
+    return Output(x, rho, saved=(a, ay) if activations else Saved(context, ay, merged, chunks))
 
 
 @primitive
@@ -127,21 +130,26 @@ def backward(
     grad: jax.Array,
     needs: Collection[str] = (),
 ) -> dict[str, Any]:
-    """The gradients of x, the matrices, and "rho" if `needs` has it. None comes from the final state."""
-    (context, ay, merged, chunks), mask = saved, weights.relu.mask
-    dsum = layer_norm_backward(add(x, layer_norm(merged), dtype=x.dtype), grad)
-    dmerged = layer_norm_backward(merged, dsum)
+    """The gradients of x, the matrices, and those of "rho", "gamma" and "beta" that `needs` has.
+
+    None comes from the final state.
+    """
+    (context, ay, merged, chunks), mask, norm = saved, weights.relu.mask, weights.norm
+    total = add(x, layer_norm(merged, norm), dtype=x.dtype)
+    dsum = layer_norm_backward(total, norm, grad)
+    dmerged = layer_norm_backward(merged, norm, dsum)
     a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
-    normal = layer_norm(context)
+    normal = layer_norm(context, norm)
     ay = project(normal, weights.encoder_v, weights.relu_v, a, dropout) if ay is None else ay
     dz, da = gate_backward(dmerged, weights.decoder, a, ay, dropout.rate)
     ddecoder = weight_gradient(dmerged, ay, mask)
     second = projection.gradients(normal, weights.encoder_v, dz, mask, ("x", "weight"))
-    dcontext = layer_norm_backward(context, second["x"])
+    dcontext = layer_norm_backward(context, norm, second["x"])
     onward = functools.partial(latent_gradient, a, da, mask, rope)
     through = attention.backward(query, rounded, dcontext, rho, weights.decay, None, needs, chunks, onward)
     first = projection.gradients(rounded, weights.encoder, through["query"], mask, ("x", "weight"))
-    return {
+    uses = (total, grad), (merged, dsum), (context, second["x"])
+    return (parameter_gradients(norm, *uses) if norm and "gamma" in needs else {}) | {
         "x": add(dsum, through["value"], first["x"], dtype=x.dtype),
         "encoder": first["weight"],
         "encoder_v": second["weight"],

@@ -19,7 +19,7 @@ def prefill(
     x: Any, rhos: list[Any], weights: Weights, rope: Rope | None, scale: Any, dtype: Any
 ) -> tuple[Any, Any]:
     each = None if scale is None else scale[:, :, None, None]
-    x, finals = layer_norm(x), []
+    x, finals = layer_norm(x, weights.norm), []
     rounded = x.astype(dtype)
     for rho in rhos:
         x, rho, rounded, _ = passes.forward(x, rounded, weights, rope, rho, scale=each)
@@ -68,6 +68,18 @@ def bdh_layers(
         return *prefill(x, rhos, layer, rope, scale, dtype), scale
     moved = None
     if scale is not None:
-        size = jnp.abs(carried := scale * layer.decay)
+        size = jnp.abs(carried := scale * layer.decay.g)
         moved = jnp.where((size >= LEAST_SCALE) & (size <= 1 / LEAST_SCALE), carried, 1)
     return *decode(x, rhos, layer, rope, scale, moved, dtype), moved
+
+
+def activations(
+    embedded: Any, x: Any, is_first: Any, weights: Mapping[str, Any], dtype: Any
+) -> dict[str, Any]:
+    """One layer from no state, with its "a" and "ay". The first layer takes `embedded`, and the others x."""
+    batch, sizes = x.shape[0], weights["encoder"]["rows"].shape
+    given = [jnp.zeros((batch, *sizes), x.dtype)], weights, jnp.zeros(batch, jnp.int32), None, dtype
+    embedded, _, layer, rope, _, dtype = arguments.checked(embedded, *given)
+    x = jnp.where(is_first, layer_norm(embedded, layer.norm), x)
+    x, _, _, (a, ay) = passes.forward(x, x.astype(dtype), layer, rope, None, activations=True)
+    return {"x": x, "a": a, "ay": ay}

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from dragon_iree._core import shapes
 from dragon_iree._core.operands import Relu, Rope
 from dragon_iree._core.pattern import BlockPattern
-from dragon_iree.ops._arguments import floating
+from dragon_iree.ops._arguments import document_starts, floating
 from dragon_iree.ops._primitive import accumulation_dtype, contract, core, each_head
 from dragon_iree.ops.projection import primitives
 from dragon_iree.ops.projection.rope import checked, rotated
@@ -27,6 +27,7 @@ def relu_lowrank(
     rope: Any = None,
     freqs: Any = None,
     gate: Any = None,
+    reset: Any = None,
 ) -> Any:
     """y[b,h,t,n] = max(sum_d x[b,h',t,d] * weight[h,d,n] + bias[h,n] - threshold, 0) * mask[n]
 
@@ -39,6 +40,7 @@ def relu_lowrank(
         rope: the position of the first token, one integer or [B]. The result is then (y, rope(y)).
         freqs: [N] or [1,1,1,N], in turns for a token; a pair takes its first. None means pathwaycom/bdh's.
         gate: [B,H,T,N]. The result is then y * gate.
+        reset: with `rope`, booleans [B,T]. The position is 0 again at such a token.
     """
     x, weight = floating("x", x), floating("weight", weight)
     if weight.ndim not in (3, 4):
@@ -61,8 +63,9 @@ def relu_lowrank(
     shapes.require("mask", mask.shape, shapes.mask_shapes(latent))
     mask = jax.lax.stop_gradient(mask.astype(sums).reshape(latent))
 
-    shapes.require_one_option(rope, freqs, gate)
-    rope = None if rope is None else checked(rope, freqs, batch, latent, sums)
+    shapes.require_one_option(rope, freqs, gate, reset)
+    if rope is not None:
+        rope = checked(rope, freqs, batch, latent, sums)._replace(starts=document_starts(reset, batch, time))
     if gate is not None:
         gate = floating("gate", gate).astype(x.dtype)
         shapes.require("gate", gate.shape, ((batch, heads, time, latent),))

@@ -27,9 +27,10 @@ def checked(position: Any, freqs: Any, batch: Any, latent: int, sums: Any) -> Ro
 
 def rotated(a: jax.Array, rope: Rope, *, way: int = 1) -> jax.Array:
     """out[2i] = a[2i] cos - a[2i+1] sin, and out[2i+1] = a[2i+1] cos + a[2i] sin"""
-    position, units, rest = rope
+    position, units, rest, starts = rope
+    first = position[:, None] if starts is None else jnp.where(starts < 0, position[:, None], -starts)
     # The product of integers wraps around once for each turn, so no position loses digits.
-    at = (position[:, None] + jnp.arange(a.shape[2], dtype=jnp.int32))[:, None, :, None]
+    at = (first + jnp.arange(a.shape[2], dtype=jnp.int32))[:, None, :, None]
     angle = 2 * np.pi * ((at * units).astype(rest.dtype) * 2.0**-32 + at.astype(rest.dtype) * rest)
     partner = jnp.flip(a.reshape(*a.shape[:3], a.shape[3] // 2, 2), 4).reshape(a.shape)
     sign = np.resize(np.array([-way, way], np.float32), a.shape[3])

@@ -9,7 +9,7 @@ import numpy as np
 
 from dragon_iree._core.errors import DragonError, Unsupported
 from dragon_iree.bundle import FUNCTION, MOST_ROWS, Entry, Manifest, Target
-from dragon_iree.bundle._entry_points import covers
+from dragon_iree.bundle._entry_points import NEUTRAL, Sizes, covers, entries_of
 from dragon_iree.runtime._array import DeviceArray, as_bytes
 from dragon_iree.runtime.backends.device import Device, no_room
 from dragon_iree.runtime.backends.storage import Pool
@@ -102,7 +102,14 @@ class Engine:
                 return self._remembered(key, self.signature(entry, batch, time))
         if self.manifest.only_functions:
             raise DragonError(f"{op}: this bundle holds compiled functions, and not the ops; use `call`")
-        raise DragonError(f"{op}: this bundle has no entry point for the call; build it with --entries {op}")
+        remedy = op
+        if {"starts", "lengths"} & set(given):
+            sizes = Sizes(self.manifest.heads, self.manifest.embd, self.manifest.latent, self.manifest.dtype)
+            first = next(each for each in entries_of(op, sizes) if covers(each, heads, time, given, wanted))
+            remedy = f"all,={first.name}" if "history" in wanted else "all"
+        raise DragonError(
+            f"{op}: this bundle has no entry point for the call; build it with --entries {remedy}"
+        )
 
     def within_reach(self, array: Any) -> Any:
         """Call it without the lock: two threads that each held one device and read the other would hang."""
@@ -118,15 +125,16 @@ class Engine:
         usage.bytes_to_device += host.nbytes
         return placed
 
-    def _zeros(self, pool: Pool, slot: Slot, usage: Usage) -> DeviceArray:
+    def _neutral(self, pool: Pool, slot: Slot, usage: Usage) -> DeviceArray:
         array = DeviceArray(self.device, pool.take(slot.size), slot.shape, slot.dtype, usage)
-        self.device.fill(array._storage.buffer, array._storage.size)
+        pattern = np.int32(NEUTRAL[slot.name]).tobytes() if slot.dtype == np.int32 else b"\0"
+        self.device.fill(array._storage.buffer, array._storage.size, pattern)
         return array
 
     def run(
         self, pool: Pool, signature: Signature, inputs: dict[str, Any], inplace: tuple[str, ...] = ()
     ) -> dict[str, DeviceArray]:
-        """An input that `inputs` lacks is zeros. Each result in `inplace` is the input of that name."""
+        """An input that `inputs` lacks is neutral. Each result in `inplace` is the input of that name."""
         began, device = clock.perf_counter(), self.device
         for array in inputs.values():
             if type(array) is DeviceArray and array._device is not device:
@@ -140,7 +148,7 @@ class Engine:
                 name, _, dtype, _ = slot
                 array = inputs.get(name)
                 if array is None:
-                    array = self._zeros(pool, slot, usage)
+                    array = self._neutral(pool, slot, usage)
                 elif type(array) is not DeviceArray or array._dtype != dtype:
                     array = self.upload(pool, array, dtype, usage)
                 placed[name] = array

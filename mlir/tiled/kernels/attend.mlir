@@ -10,11 +10,12 @@
 {% import "tiled/rows.mlir" as r with context -%}
 {% set V, width, spans = k.vector, r.wide * lanes, (N + SPAN - 1) // SPAN -%}
 {% call k.executable() %}
+{{ r.norm_tensors(k) }}
 {{ k.tensor("parts", "count + has_residual", D) }}
 {% for name in ("weight", "rho", "final") %}{{ k.tensor(name, N, D) }}{% endfor %}
 {% for name in ("scales", "mask") %}{{ k.tensor(name, 1, N) }}{% endfor %}
 {% for name in ("threshold", "decay", "scale", "moved") %}{{ k.tensor(name, 1, 1) }}{% endfor %}
-{{ rope.tensors(k) }}
+{{ rope.tensors_of(k) }}
 {{ k.tensor("work", spans, 2 * width + SPAN) }}
 
 {% macro update(row, column, slot) -%}

@@ -29,7 +29,7 @@ width = max(min(T - s, {{ tile.n }}), 0) if needed else 0
 {{ k.matmul("xy", "x", y, right_transposed=true, lag="t - s") }}
 
 {% call k.hook("mask", adds="terms" in tensors, into=("out", "bh", "t + r", "column + c")) %}
-  {{ weights.of_scores(k, "t + r - s - c") }}
+  {{ weights.of_scores(k, "t + r", "t + r - s - c") }}
   {{ k.store("e", "bh", "t + r", "column + c", "e") if "e" in tensors }}
   {%- if "terms" in tensors %}
   {{ k.load("probe", "probe", "bh", "t + r", "column + c") }}

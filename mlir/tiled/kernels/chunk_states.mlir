@@ -35,11 +35,11 @@ width = min({{ D }} - d, {{ tile.n }})
   {{ k.load("incoming", "initial", "bh", "n + r if at < has_initial else %d" % N, "d + c") }}
   %S = arith.addf %sum, %incoming : {{ V }}
   {{ k.store("states", "bh * chunks + chunk", "n + r if at + has_initial > 0 else %d" % N, "d + c", "S") }}
-  {{ weights.of_state(k, "decay", "length") }}
+  {{ weights.of_state(k, "decay", "chunk", "length") }}
   %new = arith.mulf %decay, %S : {{ V }}
   {%- if "terms" in tensors %}
   {{ k.load("probe", "probe", "bh * chunks + chunk", "n + r if chunk + has_probe > 0 else %d" % N, "d + c") }}
-  {{ weights.of_state(k, "slope", "length", slope=true) }}
+  {{ weights.of_state(k, "slope", "chunk", "length", slope=true) }}
   %overlap = arith.mulf %S, %probe : {{ V }}
   %term = arith.mulf %slope, %overlap : {{ V }}
   {%- endif %}

@@ -3,6 +3,7 @@
 {% import "tiled/rows.mlir" as r with context -%}
 {% set column = "own * %d" % lanes -%}
 {% call k.executable() %}
+{{ r.norm_tensors(k) }}
 {% for name in ("x", "residual", "out") %}{{ k.tensor(name, 1, D) }}{% endfor %}
 {{ k.tensor("parts", "count + 1", D) }}
 {% call r.each_group() %}

@@ -1,14 +1,17 @@
-{#- The VJP of LayerNorm. For c = x - mean(x) and r = 1 / sqrt(mean(c c) + 1e-5):
+{#- The VJP of LayerNorm. For c = x - mean(x) and r = 1 / sqrt(mean(c c) + eps), and with gamma in the grad:
         out = r (grad - mean(grad) - c r r mean(grad c))
+    RMSNorm subtracts neither mean(x) nor mean(grad).
     Without an `out`, a thread takes a row and finds its four `numbers`. With one, it takes a vector. -#}
 {% from "tiled/syntax.mlir" import let -%}
 {% import "tiled/kernel.mlir" as k with context -%}
+{% import "tiled/norm.mlir" as norm with context -%}
 {% set V, numbers = k.vector, ("mean", "level", "slope", "r") -%}
 
 {#- Defines %grad, and %c as x less `mean`. Both are 0 past the row's end. -#}
 {% macro take(mean) -%}
   {{ k.load("x", "x", "line", 0, "at") }}
-  {{ k.load("grad", "grad", "line", 0, "at") }}
+  {{ k.load("given", "grad", "line", 0, "at") }}
+  {{ norm.learned(k, "grad", "given", "at", shifted=false) }}
   %shifted = arith.subf %x, %{{ mean }} : {{ V }}
   %inside = arith.constant dense<{{ [1.0] * (D % lanes) + [0.0] * (lanes - D % lanes) }}> : {{ V }}
   %clipped = arith.mulf %shifted, %inside : {{ V }}
@@ -34,6 +37,7 @@
 {% call k.executable() %}
 {% for name in ("x", "grad", "out") %}{{ k.tensor(name, 1, D) }}{% endfor %}
 {{ k.tensor("numbers", 4, 1) }}
+{{ norm.tensors_of(k) }}
 {% if "out" in tensors -%}
 {% call k.each_vector(D) %}
   {% for name in numbers %}{{ k.load_one(name, "numbers", "line", loop.index0, 0) }}{% endfor %}
@@ -52,9 +56,11 @@
   {% endcall %}
   %ones = arith.constant dense<1.0> : {{ V }}
   %elements = arith.constant dense<{{ D }}.0> : {{ V }}
-  {{ means(("mean", "level"), "zeros", "ones") }}
+  {{ means(("row_mean", "grad_mean"), "zeros", "ones") }}
+  {{ norm.subtracted(k, "mean", "row_mean") }}
+  {{ norm.subtracted(k, "level", "grad_mean") }}
   {{ means(("variance", "along"), "mean", "c") }}
-  %epsilon = arith.constant dense<1.0e-5> : {{ V }}
+  {{ norm.epsilon(k, "epsilon") }}
   %padded = arith.addf %variance, %epsilon : {{ V }}
   %r = math.rsqrt %padded : {{ V }}
   %slope = arith.divf %along, %padded : {{ V }}

@@ -7,6 +7,7 @@
 {% import "tiled/rows.mlir" as r with context -%}
 {% set V, width, spans = k.vector, r.wide * lanes, (N + SPAN - 1) // SPAN -%}
 {% call k.executable() %}
+{{ r.norm_tensors(k) }}
 {{ k.tensor("work", spans, 2 * width + SPAN) }}
 {% for name in ("weight", "decoder") %}{{ k.tensor(name, N, D) }}{% endfor %}
 {% for name in ("scales", "decoder_scales") %}{{ k.tensor(name, 1, N) }}{% endfor %}

@@ -24,7 +24,7 @@ width = min({{ N }} - n, {{ tile.n }})
 {{ k.tensor("mask", 1, N) }}
 {{ k.tensor("grad", "T", N) }}
 {% for name in ("gate", "dgate", "query", "remainder") %}{{ k.tensor(name, "T", N) }}{% endfor %}
-{{ rope.tensors(k) }}
+{{ rope.tensors_of(k) }}
 {{ dropout.tensors_of(k) }}
 {{ k.tensor("out", "T", N) }}
 {{ k.matmul("xw", "x", weight.name, right_transposed=weight.is_rows, then=[("grad", "bh", "t", "n"), ("gate", "bh", "t", "n"), ("gated", "bh", "t", "n"), ("out", "bh", "t", "n")]) }}

@@ -7,7 +7,7 @@
 {% call k.executable() %}
 {% for name in ("a", "grad", "y", "out", "remainder") %}{{ k.tensor(name, "%d * T" % H, N) }}{% endfor %}
 {{ k.tensor("mask", 1, N) }}
-{{ rope.tensors(k) }}
+{{ rope.tensors_of(k) }}
 {% call k.each_vector(N) %}
   {% call let() %}
     t = line % T

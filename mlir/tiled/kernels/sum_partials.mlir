@@ -1,10 +1,10 @@
 {#- out [outer, groups, rows, COLUMNS] = sums of `span` consecutive parts of [outer, count, rows, COLUMNS],
-    and of any `remainder` beside them -#}
+    and of any `remainder` beside them, or each times its `factor` -#}
 {% from "tiled/syntax.mlir" import let -%}
 {% import "tiled/kernel.mlir" as k with context -%}
 {% set V = k.vector -%}
 {% call k.executable() %}
-{% for name in ("parts", "remainder", "out") %}{{ k.tensor(name, "rows", COLUMNS) }}{% endfor %}
+{% for name in ("parts", "remainder", "factor", "out") %}{{ k.tensor(name, "rows", COLUMNS) }}{% endfor %}
 {% call k.each_vector(COLUMNS) %}
   {% call let() %}
     row = line % rows
@@ -19,8 +19,11 @@
     {%- if "remainder" in tensors %}
     {{ k.load("lost", "remainder", "outer * count + each", "row", "column") }}
     %whole = arith.addf %part, %lost : {{ V }}
+    {%- elif "factor" in tensors %}
+    {{ k.load("factor", "factor", "outer * count + each", "row", "column") }}
+    %whole = arith.mulf %part, %factor : {{ V }}
     {%- endif %}
-    %after = arith.addf %before, %{{ "whole" if "remainder" in tensors else "part" }} : {{ V }}
+    %after = arith.addf %before, %{{ "whole" if "remainder" in tensors or "factor" in tensors else "part" }} : {{ V }}
     scf.yield %after : {{ V }}
   }
   {{ k.store("out", "group", "row", "column", "total") }}

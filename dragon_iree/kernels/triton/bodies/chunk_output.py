@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import head_decay, token_weights
-from dragon_iree.kernels.triton.bodies.epilogues import columns_of, rotated, through_relu
+from dragon_iree.kernels.triton.bodies.epilogues import columns_of, first_position, rotated, through_relu
 from dragon_iree.kernels.triton.bodies.tiles import matrices, own_tiles, state_index, store_term, tokens
 
 
@@ -39,16 +39,18 @@ def _read(X, States, bh, state, t, column, total, TRANSPOSED: tl.constexpr, PREC
 
 @triton.jit
 def chunk_output(
-    x, states, scores, y, decay, bv, ds, probe, dgate, position, units, rest, out, terms,
+    x, states, scores, y, decay, starts, lengths, bv, ds, probe, dgate, position, units, rest, out, terms,
     B, T, tiles, y_share, probe_share, first, has_ds,
     H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
     OVERLAP: tl.constexpr, PACKED: tl.constexpr, PARTS: tl.constexpr, LOOPS: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+    RESTARTS: tl.constexpr,
 ):  # fmt: skip
     """out [B,H,T,WIDTH] = w (x states) + scores y, for x [B,H,T,K]. Each program loops over tiles.
 
     With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
-    With `dgate`, dQ goes on through rope and the ReLU, and `out` is the projection's dz.
+    With `dgate`, dQ goes on through rope and the ReLU, and `out` is the projection's dz. With RESTARTS, that
+    rope has the `starts` too.
     """
     TRANSPOSED: tl.constexpr = FORM == "query"
     WHICH: tl.constexpr = "b" if FORM == "value" else "a"
@@ -83,7 +85,7 @@ def chunk_output(
         if entered + first > 0:
             state = state_index(bh, c, chunks, PACKED)
             total = _read(X, States, bh, state, t, column, total, TRANSPOSED, PRECISION)
-            g, rows = head_decay(decay, bh, T, H), t + tl.arange(0, BM)
+            g, rows = head_decay(decay, starts, lengths, bh, T, H), t + tl.arange(0, BM)
             if probe is not None:
                 along = tl.sum(total * Probe.load(bh // probe_share, t, column), 1)
                 dg = tl.sum(token_weights(g, rows, WHICH, CHUNK, SLOPE=True) * along)
@@ -105,7 +107,8 @@ def chunk_output(
         for part in tl.static_range(PARTS):
             done, n = columns_of(total, part, PARTS), column + part * (BN // PARTS)
             if units is not None:
-                done = rotated(done, tl.load(position + bh // H) + t, units, rest, n, WIDTH, -1)
+                at = first_position(position, starts if RESTARTS else None, bh // H, t, T, BM, 1)
+                done = rotated(done, at, units, rest, n, WIDTH, -1)
             if dgate is not None:
                 done = through_relu(done, DGate.load(bh, t, n))
             Out.store(bh, t, n, done)

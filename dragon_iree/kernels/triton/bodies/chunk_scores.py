@@ -20,7 +20,7 @@ def _place(tile, T, CHUNK: tl.constexpr, SIDE: tl.constexpr):
 
 @triton.jit
 def chunk_scores(
-    tile, query, decay, a, e, B, T,
+    tile, query, decay, starts, lengths, a, e, B, T,
     H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
     SIDE: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
@@ -38,7 +38,7 @@ def chunk_scores(
             A.store(bh, s, row, tl.zeros((SIDE, SIDE), a.dtype.element_ty))
             for n in range(0, N, BK):
                 qq = tl.dot(Q.load(bh, t, n), Q.load(bh, s, n).T, qq, input_precision=PRECISION)
-        g = head_decay(decay, bh, T, H)
+        g = head_decay(decay, starts, lengths, bh, T, H)
         E = causal(qq, g, lags(g, t, s, SIDE), CHUNK, FEWER=1)
         if e is not None:
             tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, t, column, E)
@@ -47,7 +47,7 @@ def chunk_scores(
 
 @triton.jit
 def chunk_scores_backward(
-    value, grad, decay, e, p, terms, B, T, share,
+    value, grad, decay, starts, lengths, e, p, terms, B, T, share,
     H: tl.constexpr, D: tl.constexpr, CHUNK: tl.constexpr,
     SIDE: tl.constexpr, BK: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
@@ -61,7 +61,7 @@ def chunk_scores_backward(
         dov = tl.zeros((SIDE, SIDE), tl.float32)
         for d in range(0, D, BK):
             dov = tl.dot(DO.load(bh, t, d), V.load(bh // share, s, d).T, dov, input_precision=PRECISION)
-        g = head_decay(decay, bh, T, H)
+        g = head_decay(decay, starts, lengths, bh, T, H)
         lag = lags(g, t, s, SIDE)
         if e is not None:
             E = tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).load(bh, t, column)

@@ -10,21 +10,21 @@ from dragon_iree.kernels.triton.bodies.tiles import in_mma_layout, matrices, sta
 
 @triton.jit
 def decayed_values(
-    x, decay, out, B, T, share,
+    x, decay, starts, lengths, out, B, T, share,
     H: tl.constexpr, D: tl.constexpr, WEIGHTS: tl.constexpr, CHUNK: tl.constexpr,
     BT: tl.constexpr, BD: tl.constexpr,
 ):  # fmt: skip
     """out = a x, or b x"""
     tile, across, down = tl.program_id(0), tl.cdiv(D, BD), tl.cdiv(T, BT)
     d, t, bh = tile % across * BD, tile // across % down * BT, tile // across // down
-    w = token_weights(head_decay(decay, bh, T, H), t + tl.arange(0, BT), WEIGHTS, CHUNK)
+    w = token_weights(head_decay(decay, starts, lengths, bh, T, H), t + tl.arange(0, BT), WEIGHTS, CHUNK)
     X = tokens(x, B * H // share, T, D, BT, BD, False)
     tokens(out, B * H, T, D, BT, BD, False).store(bh, t, d, w[:, None] * X.load(bh // share, t, d))
 
 
 @triton.jit
 def _scan(
-    tile, query, decayed, decay, initial, probe, states, final, terms,
+    tile, query, decayed, decay, starts, lengths, initial, probe, states, final, terms,
     B, T, has_initial, has_probe, wants_final,
     H: tl.constexpr, N: tl.constexpr, D: tl.constexpr, CHUNK: tl.constexpr, REVERSE: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, STAGES: tl.constexpr, TMA: tl.constexpr,
@@ -35,7 +35,7 @@ def _scan(
     d, n, bh = tile % across * BN, tile // across % down * BM, tile // across // down
     Q, Decayed = tokens(query, B * H, T, N, BK, BM, TMA), tokens(decayed, B * H, T, D, BK, BN, TMA)
     States = matrices(states, B * H * chunks, N, D, BM, BN, False)
-    g = head_decay(decay, bh, T, H)
+    g = head_decay(decay, starts, lengths, bh, T, H)
     S = tl.zeros((BM, BN), tl.float32)
     if has_initial:
         S = matrices(initial, B * H, N, D, BM, BN, False).load(bh, n, d)
@@ -65,7 +65,7 @@ def _scan(
 
 @triton.jit
 def chunk_states_scores(
-    query, decayed, decay, initial, probe, states, final, a, e, terms,
+    query, decayed, decay, starts, lengths, initial, probe, states, final, a, e, terms,
     B, T, has_initial, has_probe, wants_final, between,
     H: tl.constexpr, N: tl.constexpr, D: tl.constexpr, CHUNK: tl.constexpr, REVERSE: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, STAGES: tl.constexpr, SCAN_TMA: tl.constexpr,
@@ -88,11 +88,13 @@ def chunk_states_scores(
         scoring = place < PAIRS
         tile = tl.where(scoring, group * PAIRS + place, group * between + place - PAIRS)
     if scoring:
-        chunk_scores(tile, query, decay, a, e, B, T, H, N, CHUNK, SIDE, DEPTH, TMA, PRECISION)
+        chunk_scores(
+            tile, query, decay, starts, lengths, a, e, B, T, H, N, CHUNK, SIDE, DEPTH, TMA, PRECISION
+        )
     elif probe is not None or has_initial + wants_final + (T > CHUNK) > 0:
         # With one chunk and no state in or out, a scan has nothing to do.
         _scan(
-            tile, query, decayed, decay, initial, probe, states, final, terms,
+            tile, query, decayed, decay, starts, lengths, initial, probe, states, final, terms,
             B, T, has_initial, has_probe, wants_final,
             H, N, D, CHUNK, REVERSE, BM, BN, BK, STAGES, SCAN_TMA, PRECISION, PACKED,
         )  # fmt: skip

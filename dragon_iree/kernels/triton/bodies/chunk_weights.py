@@ -13,12 +13,31 @@ class Decay(NamedTuple):
     """All that the weights of one head of one batch row depend on."""
 
     g: tl.tensor
+    # Where its padding starts.
     T: tl.tensor
+    # Its row of `starts`, or None.
+    starts: tl.tensor
+    IS_PACKED: tl.constexpr
 
 
 @triton.jit
-def head_decay(decay, bh, T, H: tl.constexpr):
-    return Decay(tl.load(decay + bh % H), T)
+def head_decay(decay, starts, lengths, bh, T, H: tl.constexpr):
+    g, end = tl.load(decay + bh % H), T
+    if lengths is not None:
+        end = tl.maximum(tl.minimum(tl.load(lengths + bh // H), T), 0)
+    if starts is not None:
+        starts += bh // H * T
+    return Decay(g, end, starts, tl.constexpr(starts is not None or lengths is not None))
+
+
+@triton.jit
+def document(decay, t):
+    """The latest reset up to each token t, or -1."""
+    if decay.starts is None:
+        start = tl.zeros_like(t) - 1
+    else:
+        start = tl.load(decay.starts + t, (t >= 0) & (t < decay.T), -1)
+    return start
 
 
 @triton.jit
@@ -46,20 +65,36 @@ def token_weights(decay, t, WHICH: tl.constexpr, CHUNK: tl.constexpr, SLOPE: tl.
         k = t % CHUNK
     else:
         k = tl.minimum(CHUNK - t % CHUNK, decay.T - t)
-    return _power(decay.g, tl.where(t < decay.T, k, 0), CHUNK, SLOPE)
+    weights = _power(decay.g, tl.where(t < decay.T, k, 0), CHUNK, SLOPE)
+    if decay.IS_PACKED:
+        if WHICH == "a":
+            joined = document(decay, t) < t - k
+        else:
+            joined = document(decay, t + k - 1) <= t
+        weights = tl.where(joined & (t < decay.T), weights, 0.0)
+    return weights
 
 
 @triton.jit
 def state_weight(decay, c, CHUNK: tl.constexpr, SLOPE: tl.constexpr = False):
     """g^C for chunk c."""
-    return _power(decay.g, tl.minimum(CHUNK, decay.T - c * CHUNK), CHUNK, SLOPE)
+    k = tl.minimum(CHUNK, decay.T - c * CHUNK)
+    if decay.IS_PACKED:
+        k = tl.maximum(k, 0)
+    weight = _power(decay.g, k, CHUNK, SLOPE)
+    if decay.IS_PACKED:
+        weight = tl.where(document(decay, c * CHUNK + k - 1) < c * CHUNK, weight, 0.0)
+    return weight
 
 
 @triton.jit
 def lags(decay, t, s, SIDE: tl.constexpr):
     """t - s for a tile of scores, which is positive where M is not 0. Rows past T count as not causal."""
     rows = t + tl.arange(0, SIDE)[:, None]
-    return tl.where(rows < decay.T, rows - s, 0) - tl.arange(0, SIDE)[None, :]
+    lag = tl.where(rows < decay.T, rows - s, 0) - tl.arange(0, SIDE)[None, :]
+    if decay.starts is not None:
+        lag = tl.where(lag <= rows - document(decay, rows), lag, 0)
+    return lag
 
 
 @triton.jit

@@ -24,6 +24,19 @@ def columns_of(tile, PART: tl.constexpr, PARTS: tl.constexpr):
 
 
 @triton.jit
+def first_position(position, starts, b, t, T, TOKENS: tl.constexpr, AXIS: tl.constexpr):
+    """That of token t. With `starts` it is one for each token of the tile, expanded along AXIS: the position
+    that token t would have in that one's document.
+    """
+    at = tl.load(position + b) + t
+    if starts is not None:
+        own = tl.expand_dims(t + tl.arange(0, TOKENS), AXIS)
+        start = tl.load(starts + b * T + own, own < T, -1)
+        at = tl.where(start < 0, at, t - start)
+    return at
+
+
+@triton.jit
 def cos_sin(at, offsets, whole, part):
     """For the tokens `offsets` past `at`, and pairs that turn by (whole + part) * 2^-32 for each.
 

@@ -10,7 +10,7 @@ from dragon_iree.kernels.triton.bodies.tiles import matrices, tokens, vector
 
 @triton.jit
 def layer_output(
-    c, rows, scales, threshold, a, decoder, decoder_scales, normal, out, B, T,
+    c, rows, scales, threshold, a, decoder, decoder_scales, eps, centred, gamma, beta, normal, out, B, T,
     H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
@@ -27,7 +27,8 @@ def layer_output(
     W, Decoder = matrices(rows, H, N, D, BN, BK, TMA), matrices(decoder, H, N, D, BN, BK, TMA)
     # It passes through `normal`, since Triton would keep a computed operand in registers, and they are full.
     Normal = tokens(normal, B * H, T, D, BM, BK, False)
-    Normal.store(bh, t, 0, norm(tokens(c, B * H, T, D, BM, BK, False).load(bh, t, 0).to(tl.float32), D))
+    given = tokens(c, B * H, T, D, BM, BK, False).load(bh, t, 0).to(tl.float32)
+    Normal.store(bh, t, 0, norm(given, eps, centred, gamma, beta, D))
     tl.debug_barrier()
     context = Normal.load(bh, t, 0)
     level, total = tl.load(threshold), tl.zeros((BM, BK), tl.float32)
@@ -44,13 +45,15 @@ def layer_output(
 
 @triton.jit
 def residual_norm(
-    parts, x, out, rounded, B, T, H: tl.constexpr, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr
-):
+    parts, x, eps, centred, gamma, beta, out, rounded, B, T,
+    H: tl.constexpr, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr,
+):  # fmt: skip
     """Both results are LayerNorm(x + LayerNorm(the sum over heads of `parts`))."""
     t, b = tl.program_id(0) % tl.cdiv(T, BM) * BM, tl.program_id(0) // tl.cdiv(T, BM)
     Parts, total = tokens(parts, B * H, T, D, BM, BK, False), tl.zeros((BM, BK), tl.float32)
     for h in tl.range(H, loop_unroll_factor=4):
         total += Parts.load(b * H + h, t, 0)
-    normal = norm(tokens(x, B, T, D, BM, BK, False).load(b, t, 0) + norm(total, D), D)
+    both = tokens(x, B, T, D, BM, BK, False).load(b, t, 0) + norm(total, eps, centred, gamma, beta, D)
+    normal = norm(both, eps, centred, gamma, beta, D)
     tokens(out, B, T, D, BM, BK, False).store(b, t, 0, normal)
     tokens(rounded, B, T, D, BM, BK, False).store(b, t, 0, normal)

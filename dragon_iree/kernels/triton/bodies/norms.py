@@ -1,23 +1,38 @@
-"""LayerNorm and its VJP. A program takes BM whole rows, of [lines, D]."""
+"""LayerNorm and its VJP. A program takes BM whole rows, of [lines, D].
+
+`eps`, `centred`, `gamma` and `beta` are those of a `Norm`, or None.
+"""
 
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.triton.bodies.tiles import tokens
+from dragon_iree.kernels.triton.bodies.tiles import tokens, vector
 
 
 @triton.jit
-def _centred(x, D: tl.constexpr):
+def _subtracted(x, centred):
+    """The sum of each row, or for RMSNorm 0."""
+    total = tl.sum(x, 1, keep_dims=True)
+    if centred is not None:
+        total *= tl.load(centred)
+    return total
+
+
+@triton.jit
+def _centred(x, eps, centred, D: tl.constexpr):
     """x less its mean, and the factor that makes that its LayerNorm."""
-    centred = tl.where(tl.arange(0, x.shape[1])[None, :] < D, x - tl.sum(x, 1, keep_dims=True) / D, 0.0)
-    return centred, tl.rsqrt(tl.sum(centred * centred, 1, keep_dims=True) / D + 1e-5)
+    c = tl.where(tl.arange(0, x.shape[1])[None, :] < D, x - _subtracted(x, centred) / D, 0.0)
+    return c, tl.rsqrt(tl.sum(c * c, 1, keep_dims=True) / D + (1e-5 if eps is None else tl.load(eps)))
 
 
 @triton.jit
-def norm(x, D: tl.constexpr):
+def norm(x, eps, centred, gamma, beta, D: tl.constexpr):
     """Of each row's first D numbers. The others are 0, before and after."""
-    centred, factor = _centred(x, D)
-    return centred * factor
+    c, factor = _centred(x, eps, centred, D)
+    normal = c * factor
+    if gamma is not None:
+        normal = normal * vector(gamma, 0, D, x.shape[1])[None, :] + vector(beta, 0, D, x.shape[1])[None, :]
+    return normal
 
 
 @triton.jit
@@ -26,18 +41,24 @@ def _rows(pointer, lines, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr):
 
 
 @triton.jit
-def layer_norm(x, residual, out, lines, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr):
+def layer_norm(
+    x, residual, eps, centred, gamma, beta, out, lines, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr
+):
     """out = LayerNorm(x), or LayerNorm(residual + LayerNorm(x))"""
-    normal = norm(_rows(x, lines, D, BM, BK), D)
+    normal = norm(_rows(x, lines, D, BM, BK), eps, centred, gamma, beta, D)
     if residual is not None:
-        normal = norm(_rows(residual, lines, D, BM, BK) + normal, D)
+        normal = norm(_rows(residual, lines, D, BM, BK) + normal, eps, centred, gamma, beta, D)
     tokens(out, 1, lines, D, BM, BK, False).store(0, tl.program_id(0) * BM, 0, normal)
 
 
 @triton.jit
-def layer_norm_backward(x, grad, out, lines, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr):
+def layer_norm_backward(
+    x, grad, eps, centred, gamma, beta, out, lines, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr
+):
     """out = the gradient of x, given that of LayerNorm(x)"""
-    centred, factor = _centred(_rows(x, lines, D, BM, BK), D)
-    normal, given = centred * factor, _rows(grad, lines, D, BM, BK)
-    fitted = (tl.sum(given, 1, keep_dims=True) + normal * tl.sum(given * normal, 1, keep_dims=True)) / D
+    c, factor = _centred(_rows(x, lines, D, BM, BK), eps, centred, D)
+    normal, given = c * factor, _rows(grad, lines, D, BM, BK)
+    if gamma is not None:
+        given *= vector(gamma, 0, D, BK)[None, :]
+    fitted = (_subtracted(given, centred) + normal * tl.sum(given * normal, 1, keep_dims=True)) / D
     tokens(out, 1, lines, D, BM, BK, False).store(0, tl.program_id(0) * BM, 0, factor * (given - fitted))

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.triton.bodies.epilogues import cos_sin, relu
+from dragon_iree.kernels.triton.bodies.epilogues import cos_sin, first_position, relu
 from dragon_iree.kernels.triton.bodies.projection import in_registers, next_tokens
 from dragon_iree.kernels.triton.bodies.tiles import matrices, padded, side_by_side, tokens, vector
 
@@ -45,7 +45,7 @@ def _held(
 
 @triton.jit
 def project_rope(
-    x, weight, rows, scales, bias, threshold, mask, position, units, rest, a, query, B, T, groups,
+    x, weight, rows, scales, bias, threshold, mask, position, units, rest, starts, a, query, B, T, groups,
     H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, X_HEADS: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
@@ -82,7 +82,7 @@ def project_rope(
                 odd *= tl.load(mask + pairs + 1, pairs + 1 < N, 0.0)[:, None]
         A.store(bh, t, n, tl.join(even.T, odd.T).reshape(BM, BN))
         if units is not None:
-            at = tl.load(position + bh // H) + t
+            at = first_position(position, starts, bh // H, t, T, BM, 0)
             cos, sin = cos_sin(at, tl.arange(0, BM)[None, :], whole[:, None], part[:, None])
             rotated = tl.join((even * cos - odd * sin).T, (odd * cos + even * sin).T)
             Query.store(bh, t, n, rotated.reshape(BM, BN))
@@ -91,7 +91,7 @@ def project_rope(
 
 @triton.jit
 def rope_input_gradient(
-    grad_query, grad, y, mask, weight, position, units, rest, dz, out, B, T,
+    grad_query, grad, y, mask, weight, position, units, rest, starts, dz, out, B, T,
     H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, STAGES: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
@@ -101,7 +101,8 @@ def rope_input_gradient(
     h, b = others // B, others % B
     GradQuery, Grad = tokens(grad_query, B * H, T, N, BM, BK, TMA), tokens(grad, B * H, T, N, BM, BK, TMA)
     Y, DZ = tokens(y, B * H, T, N, BM, BK, TMA), tokens(dz, B * H, T, N, BM, BK, TMA)
-    W, bh, at = matrices(weight, H, D, N, BN, BK, TMA), b * H + h, tl.load(position + b) + t
+    W, bh = matrices(weight, H, D, N, BN, BK, TMA), b * H + h
+    at = first_position(position, starts, b, t, T, BM, 1)
     dx = tl.zeros((BM, BN), tl.float32)
     for n in tl.range(0, N, BK, num_stages=STAGES):
         pairs = n + 2 * tl.arange(0, BK // 2)[None, :]

@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from dragon_iree.kernels.triton.bodies.chunk_weights import document, head_decay
 from dragon_iree.kernels.triton.bodies.tiles import matrices, vector
 
 
@@ -35,15 +36,18 @@ def step(
 
 @triton.jit
 def history(
-    query, value, rho, decay, out, B, T, share,
+    query, value, rho, decay, starts, lengths, out, B, T, share,
     H: tl.constexpr, N: tl.constexpr, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
 ):  # fmt: skip
     """out[t] = S before token t"""
     tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(N, BM)
     d, n, bh = tile % across * BN, tile // across % down * BM, tile // across // down
-    g, S = tl.load(decay + bh % H), matrices(rho, B * H, N, D, BM, BN, False).load(bh, n, d)
+    row = head_decay(decay, starts, lengths, bh, T, H)
+    S = matrices(rho, B * H, N, D, BM, BN, False).load(bh, n, d)
     Out = matrices(out, B * H * T, N, D, BM, BN, False)
     for t in range(T):
+        if starts is not None:
+            S = tl.where(document(row, t) == t, 0.0, S)
         Out.store(bh * T + t, n, d, S)
         q, v = _token(query, bh * T + t, n, N, BM), _token(value, bh // share * T + t, d, D, BN)
-        S = g * (S + q[:, None] * v[None, :])
+        S = tl.where(t < row.T, row.g * (S + q[:, None] * v[None, :]), S)

@@ -4,14 +4,20 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.dropout import dropped
-from dragon_iree.kernels.triton.bodies.epilogues import columns_of, gate_gradients, relu, rotated
+from dragon_iree.kernels.triton.bodies.epilogues import (
+    columns_of,
+    first_position,
+    gate_gradients,
+    relu,
+    rotated,
+)
 from dragon_iree.kernels.triton.bodies.tiles import matrices, own_tiles, padded, tokens, vector
 
 
 @triton.jit
 def project(
-    x, weight, bias, threshold, mask, position, units, rest, gate, gated, seed, rate, out, query, dgate,
-    B, T, share, H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    x, weight, bias, threshold, mask, position, units, rest, starts, gate, gated, seed, rate,
+    out, query, dgate, B, T, share, H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, PARTS: tl.constexpr, LOOPS: tl.constexpr,
     TMA: tl.constexpr,
 ):  # fmt: skip
@@ -55,4 +61,5 @@ def project(
                     y = dropped(y, lines, latents, tl.load(seed), tl.load(seed + 1), tl.load(rate))
             Out.store(bh, t, n, y)
             if query is not None:
-                Query.store(bh, t, n, rotated(y, tl.load(position + b) + t, units, rest, n, N, 1))
+                at = first_position(position, starts, b, t, T, BM, 1)
+                Query.store(bh, t, n, rotated(y, at, units, rest, n, N, 1))

@@ -4,6 +4,7 @@ Nothing that the file names is imported or called. Tensors become arrays, and ot
 """
 
 import collections
+import math
 import pickle
 import zipfile
 from typing import Any
@@ -15,6 +16,8 @@ STORAGES: dict[str, Any] = {
     "Float": "<f4", "Half": "<f2", "BFloat16": ml_dtypes.bfloat16, "Double": "<f8",
     "Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1", "Bool": "?",
 }  # fmt: skip
+# An expanded tensor repeats its storage, and reading it makes every copy.
+MOST_REPEATED = 2**24
 
 
 class Record(dict):
@@ -38,6 +41,8 @@ def _tensor(storage: Any, offset: int, shape: tuple[int, ...], strides: tuple[in
     if not isinstance(storage, np.ndarray):
         return Record()
     size = storage.itemsize
+    if math.prod(shape) > max(storage.size, MOST_REPEATED):
+        raise ValueError("a tensor is far larger than its storage")
     # This constructor, unlike as_strided, refuses a view that leaves its buffer.
     return np.ndarray(
         shape, storage.dtype, storage.view(np.uint8), offset * size, [each * size for each in strides]
@@ -56,6 +61,7 @@ class _Unpickler(pickle.Unpickler):
         # Each is made afresh, as a pickle can also set attributes on what it is given.
         known: dict[tuple[str, str], Any] = {
             ("collections", "OrderedDict"): collections.OrderedDict,
+            ("_codecs", "encode"): lambda text, encoding: str.encode(text, "latin1"),
             ("torch._utils", "_rebuild_tensor_v2"): lambda *arguments: _tensor(*arguments),
             ("torch._utils", "_rebuild_parameter"): lambda tensor, *rest: tensor,
             ("torch._utils", "_rebuild_parameter_with_state"): lambda tensor, *rest: tensor,

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from dragon_iree.jax._calls import Arrays
+Arrays = dict[str, Any]
 
 
 @functools.partial(jax.tree_util.register_dataclass, data_fields=["inputs", "saved"], meta_fields=["needs"])

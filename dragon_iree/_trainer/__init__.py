@@ -1,0 +1,1 @@
+"""`dragon-iree train`. `loop.py` is the part to copy from."""
