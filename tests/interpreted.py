@@ -19,7 +19,7 @@ from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import DTYPES
 from dragon_iree._core.operands import Dropout, Relu
 from dragon_iree.compiler.entries import built_in
-from dragon_iree.conformance import _fused, _layer
+from dragon_iree.conformance import _fused, _layer, _packed
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.kernels.registry import KERNELS, TRITON, Dispatcher
 from dragon_iree.kernels.triton.launch import Launcher
@@ -177,6 +177,22 @@ def layer(trial):
     _layer.check(trial, "_keeping", trial.chunk + 3, 0.25)
 
 
+def options(trial):
+    residuals.CHUNK = trial.chunk
+    with_entries(trial, [f"=layer{each}{_layer.EVERY}" for each in ("", "_backward_rho")])
+    _layer.check(trial, "", trial.chunk + 3, 0.25, _layer.EVERY)
+
+
+def packed(trial):
+    time = 2 * trial.chunk + 3
+    reset = np.array(
+        [np.isin(np.arange(time), row) for row in ([5, trial.chunk + 1], [trial.chunk, time - 1])]
+    )
+    inputs = trial.recurrent_inputs(2, time) | {"decay": np.array([0.97, -0.7], np.float32), "reset": reset}
+    trial.recurrent("both", inputs | {"lengths": np.array([time, trial.chunk + 9])})
+    _packed.history(trial, lengths=np.array([2, 6]), reset=np.arange(12).reshape(2, 6) % 4 == 0)
+
+
 def fused(trial):
     with_entries(trial, FUSED)
     latents = np.arange(trial.sizes.latent)
@@ -221,11 +237,13 @@ def stages(trial):
     }
     shapes |= {"embed.weight": (1, embd), "lm_head": (embd, 1)}
     tensors = {name: random.standard_normal(shape) / 4 for name, shape in shapes.items()}
+    learned = {name: 1 + random.standard_normal(embd) / 4 for name in ("norm.gamma", "norm.beta")}
     x, c = (random.standard_normal((2, count, 19, embd)).astype(np.float16) for count in (1, heads))
     exact, position = x.astype(np.float32), np.array([3, 2**31 - 99], np.int32)
     for stored, rope in (("int8", True), ("f32", False)):
         weights = models.pack(
-            tensors,
+            tensors if rope else tensors | learned,
+            norm="layer" if rope else "rms",
             weights=stored,
             rope=rope,
             threshold=0.25,
@@ -259,7 +277,7 @@ def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
     dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
     module = JaxModule(Lowering(tiling.chunk, dispatcher))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
-    scenarios = recurrent, tokens, lowrank, fused, layer, dropout, skipping, stages
+    scenarios = recurrent, tokens, lowrank, fused, layer, options, packed, dropout, skipping, stages
     {run.__name__: run for run in scenarios}[scenario](trial)
     print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")
     return 1 if trial.misses or not trial.verdicts else 0

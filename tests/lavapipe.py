@@ -14,8 +14,7 @@ from dragon_iree import cli
 from dragon_iree.runtime.backends import drivers
 
 THREADS = Path("/proc/self/task")
-# A call ends only once one of them has run, so they keep some share.
-NICENESS = int(os.environ.get("NN", 10))
+NICENESS = 19
 
 
 def start_politely(name, threads, start=drivers.start):

@@ -27,6 +27,8 @@ ALSO = {
     "layer_ragged": [(PORTABLE, "f16")],
 }
 SLOW = {"ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")], "wide_grid": [(PORTABLE, "bf16")]}
+SLOW |= dict.fromkeys(("reset", "lengths"), ((PORTABLE, "bf16"), (CPU_CODEGEN, "f32")))
+SLOW |= {"layer_every_option": [(DESKTOP, "f32")]}
 
 
 def runs(case, turn, chosen, everything, slow):
@@ -37,7 +39,7 @@ def runs(case, turn, chosen, everything, slow):
         return [(setup, dtype) for setup, dtype in USUAL if dtype in case.dtypes]
     dtypes = ["f32"] if case.name in FOR_PYTORCH and not chosen else (chosen or CPU).dtypes(case)
     own = [(chosen or CPU, dtypes[turn % len(dtypes)])] if dtypes else []
-    return own if chosen else own + ALSO.get(case.name, []) + SLOW.get(case.name, []) * slow
+    return own if chosen else own + ALSO.get(case.name, []) + list(SLOW.get(case.name, [])) * slow
 
 
 def pytest_generate_tests(metafunc):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dragon_iree import DragonError, _checkpoints, models
+from dragon_iree import BDHConfig, DragonError, _checkpoints, models
 from dragon_iree._core import rope
 from dragon_iree._platform import checksum
 from tests.commands import ROOT
-from tests.small_model import SMALL
+from tests.small_model import PATTERN, SMALL, THRESHOLDS, D, H, N, V
 
 SHAPES = {
     "encoder": (2, 3, 4),
@@ -137,6 +137,14 @@ def test_a_checkpoint_of_the_first_release_of_bdh_save_opens():
     read = read_one(SAVED / "saved-1.safetensors")
     np.testing.assert_allclose(read.tensors.pop("attn.freqs").ravel(), rope.usual_freqs(np.arange(10)), 1e-7)
     np.testing.assert_equal((read.tensors, read.config.layers), (SMALL, 2))
+
+
+def test_a_checkpoint_of_the_first_release_with_a_config_opens():
+    """It is never made again. It holds the small model."""
+    read = _checkpoints.read(SAVED / "saved-2.safetensors")
+    np.testing.assert_equal(read.tensors, SMALL)
+    assert read.config == BDHConfig(2, H, D, N, V, 8, decay="alibi", threshold=THRESHOLDS, pattern=PATTERN)
+    assert (read.tokenizer.encode("jab"), read.window) == ([9, 0, 1], 9)
 
 
 def test_a_damaged_checkpoint_of_ours_is_refused(tmp_path):

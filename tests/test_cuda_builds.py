@@ -9,8 +9,10 @@ import pytest
 from uv import find_uv_bin
 
 from dragon_iree import bundle, compiler, models
+from dragon_iree.bundle._entry_points import PACKED
 from dragon_iree.compiler._requirements import TRITONS
 from dragon_iree.conformance._case import GENERAL
+from dragon_iree.conformance._layer import WITH_EVERY
 from dragon_iree.kernels.triton.ptx import spilled_bytes
 from tests import kernel_lists
 from tests.commands import succeed
@@ -92,6 +94,12 @@ def test_each_entry_point_runs_the_kernels_that_are_listed(group):
 def test_the_ops_and_the_layer_assemble_and_only_the_listed_kernels_spill(tmp_path, architecture, dtype):
     built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER])
     assert spilling(built, architecture) == SPILLS.get((architecture, dtype), set())
+
+
+@pytest.mark.slow
+def test_packed_rows_and_every_option_assemble_and_spill_no_more(tmp_path):
+    entries = [*WITH_EVERY[:2], "=layer_backward_keeping_reset", *(f"={name}" for name in PACKED)]
+    assert spilling(build(tmp_path, "sm90", "bf16", TRAIN, entries), "sm90") == SPILLS["sm90", "bf16"]
 
 
 @pytest.mark.slow

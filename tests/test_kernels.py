@@ -25,6 +25,8 @@ import pytest
         "layer f16 sm90 16 24",
         "layer bf16 sm80 19 22",
         "layer bf16 sm90 19 40 1024",
+        "options f16 sm90 19 24",
+        "packed f16 sm90 16 24",
         "dropout f16 sm90 16 40 1024",
         "dropout bf16 sm90 16 40",
         "dropout f32 sm80 5 38",

@@ -273,7 +273,8 @@ def test_a_key_that_changes_the_mathematics_is_refused_by_name(write, key, value
     [
         ("encoder.0", "of one layer"), ("layers.1.encoder_v", "of one layer"),
         ("decoder_x", "as in the paper"), ("Dx", "as in the paper"),
-        ("pos.weight", "would differ"), ("norm.alpha", "would differ"),
+        ("pos.weight", "would differ"), ("time_step", "would differ"),
+        ("norm.alpha", "would differ"),
     ],
 )  # fmt: skip
 def test_a_tensor_that_changes_the_mathematics_is_refused_by_name(write, name, reason):

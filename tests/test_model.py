@@ -20,7 +20,7 @@ from dragon_iree.conformance._verify import verify
 from tests.commands import FORMAT_1, ROOT, dragon_iree, run_the_python_in
 from tests.setups import Setup
 from tests.shaders import complaints
-from tests.small_model import PATTERN, RANDOM, SMALL, THRESHOLDS, V, build_small, built, error, loop
+from tests.small_model import DECAY, PATTERN, RANDOM, SMALL, THRESHOLDS, V, build_small, built, error, loop
 from tests.test_without_python import check_all
 
 EXPECTED = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")
@@ -59,8 +59,8 @@ def test_the_example_gives_the_reference_models_logits_by_any_mix_of_prefill_and
 
 
 def generate(path, *arguments, **options):
-    command = [sys.executable, "-m", "dragon_iree", "generate", path, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, **options)
+    command = [sys.executable, "-m", "tests.lavapipe", "generate", path, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, cwd=ROOT, **options)
 
 
 @pytest.mark.each_device
@@ -128,7 +128,7 @@ def test_other_sizes_and_options_in_batches_and_far_along(small):
         far = models.Stream(model.module, model.stream(3)._rhos, start)
         logits = np.concatenate([far.feed(piece) for piece in np.split(tokens[:, :30], [28, 29], 1)], 1)
         assert error(logits, loop(tokens[:, :30], start)) < 1e-4
-    assert verify(small).summary == "5 passed, 0 failed, 0 not run"
+    assert verify(small).summary == "8 passed, 0 failed, 0 not run"
     check_all(small, "cpu")
 
 
@@ -156,6 +156,9 @@ def test_a_model_of_format_2_and_its_saved_state_open():
     """They are never made again. The model is the small one, and the state has had the tokens 1 to 5."""
     folder = FORMAT_1.with_name("format-2")
     assert verify(folder / "model").passed
+    config = models.load(folder / "model").config
+    assert (config.threshold, config.pattern.mask(10).tolist()) == (THRESHOLDS, PATTERN.mask(10).tolist())
+    assert config.decay == pytest.approx(DECAY)
     stream = models.load(folder / "model").restore(folder / "state.safetensors")
     logits = np.concatenate([stream.feed([6]), stream.feed([7, 8])])
     assert error(logits, loop(np.arange(1, 9)[None])[0, 5:]) < 1e-4

@@ -20,7 +20,9 @@ OPTIONS = {
         "decay": (0.9, -0.5, 1),
         "threshold": (0.125, -0.25),
         "pattern": BlockPattern.from_blocks(4, [0, 2]),
+        "norm_eps": 0.1,
     },
+    "rms": {"norm": "rms"},
 }
 RANDOM = np.random.default_rng(0)
 SHAPES = {
@@ -91,6 +93,9 @@ def test_prefill_and_then_decode_give_the_twins_logits(options):
         ({"decay": (1, 1)}, "needs one finite number or 3"),
         ({"decay": "slow"}, "decay: got 'slow'"),
         ({"threshold": np.nan}, "threshold: got nan"),
+        ({"norm": "batch"}, "needs layer or rms"),
+        ({"norm_eps": 0}, "norm_eps: got 0"),
+        ({"tied_head": "no"}, "needs True or False"),
         ({"pattern": [0]}, "needs a BlockPattern"),
     ],
 )

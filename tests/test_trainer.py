@@ -126,6 +126,8 @@ def test_its_bundle_needs_no_flag_and_is_the_float64_model(
         with pytest.raises(DragonError, match=message):
             stream.synapses(*wrong)
 
+    with pytest.raises(DragonError, match="got bytes, which are not this model's ids"):
+        stream.feed(b"the")
     ids = model.tokenizer.encode("竜は the")
     for _ in range(12):
         ids.append(reference.logits(EVERY, tensors, np.array([ids]))[0, -1].argmax())

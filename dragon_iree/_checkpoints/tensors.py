@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dragon_iree._checkpoints.keys import KEYS
 from dragon_iree._core import rope
 from dragon_iree._core.config import BETA, GAMMA
 from dragon_iree._core.dtypes import DTYPES
@@ -27,7 +28,8 @@ NAMES = {
 UNUSED, UNUSED_IN_BURN = {"lm_gate"}, {"norm.alpha", "norm.shift", "rwkv_time_decay"}
 # What a trainer keeps beside the weights.
 BOOKKEEPING = re.compile(
-    r"(\w+_)?(step|epoch|iter|loss|losse|lr|rng|optim|optimizer|opt|scheduler|scaler|tokenizer)s?(_\w+)?(\.|$)"
+    r"((global_)?step|epoch|iter(ation|_num)?|(\w+_)?loss(es)?|lr)$"
+    r"|(opt|optim|optimizer|scheduler|scaler|(\w+_)?rng|tokenizer)(_states?|_state_dict)?(\.|$)"
 )
 # Each is part of a model with other mathematics than ours.
 REFUSED = {
@@ -103,7 +105,7 @@ def _named(tree: Mapping[Any, Any], source: str, is_burn: bool) -> dict[str, Any
             ):
                 raise DragonError(f"{leaf.path}: needs to be a tensor of f32, f16 or bf16; save it as one")
             tensors[name] = value.T if own == LINEAR_HEAD else value
-        elif own in UNUSED or (is_burn and own in UNUSED_IN_BURN) or BOOKKEEPING.match(own):
+        elif own in UNUSED or (is_burn and own in UNUSED_IN_BURN) or BOOKKEEPING.match(own) or own in KEYS:
             continue
         elif len(leaf.nest) == depth and np.ndim(leaf.value):
             raise DragonError(

@@ -131,7 +131,8 @@ def beside(folders: list[Path], hint: Any, hinted_path: Any, vocabulary: int) ->
             log.warning("%s", error)
             # It may well be this model's, so bytes would be a guess.
             hint = hint or file
-    if vocabulary == BYTES and hint is None and not (folders[0] / SETTINGS).exists():
+    may_be_bytes = hint is None or (isinstance(hint, str) and "byte" in hint.lower())
+    if vocabulary == BYTES and may_be_bytes and not (folders[0] / SETTINGS).exists():
         return Bytes(), "the default for 256 tokens"
     others = []
     for file in sorted({*folders[0].glob("*.json"), *folders[0].glob("*.model")} - set(files)):

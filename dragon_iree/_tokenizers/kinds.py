@@ -197,7 +197,7 @@ class HuggingFace(Tokenizer):
             raise DragonError(f"tokenizer: the package tokenizers cannot read it: {error}") from None
 
     @functools.cached_property
-    def size(self) -> int:  # type: ignore[override]
+    def size(self) -> int:
         return max(self._own.get_vocab().values(), default=-1) + 1
 
     @property
@@ -226,7 +226,7 @@ class SentencePiece(Tokenizer):
             raise DragonError("tokenizer: is neither JSON nor a whole SentencePiece model") from None
 
     @functools.cached_property
-    def size(self) -> int:  # type: ignore[override]
+    def size(self) -> int:
         return self._own.get_piece_size()
 
     @property

@@ -32,9 +32,8 @@ class Diverged(DragonError):
 class Loop:
     def __init__(self, model: BDH, corpus: Corpus, recipe: Recipe, *, compiled: bool) -> None:
         self.model, self.corpus, self.recipe, self.device = model, corpus, recipe, model.encoder.device
-        self.rank, self.ranks = (
-            (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
-        )
+        self.rank: int = distributed.get_rank() if distributed.is_initialized() else 0
+        self.ranks: int = distributed.get_world_size() if distributed.is_initialized() else 1
         self.forward: Any = torch.compile(model, fullgraph=True) if compiled else model
         if self.ranks > 1:
             self.forward = torch.nn.parallel.DistributedDataParallel(self.forward, broadcast_buffers=False)

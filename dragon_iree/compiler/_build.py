@@ -98,7 +98,8 @@ def build(
         dtype: "f32", "f16" or "bf16".
         target: some of "cpu", "vulkan" and "cuda", or names like "cpu-avx2". By default, what runs here.
         kernels: "auto", "tensor-core", "tiled" or "codegen". One that a target lacks is refused.
-        entries: the ops to build, such as "relu_lowrank,recurrent_attention". By default, all four.
+        entries: the ops to build, such as "relu_lowrank,recurrent_attention". By default, all four,
+            and "packed", for `reset` and `lengths`.
             Training adds "fused", their options, and "layer", a whole one. "all" is all of these.
         modules_only: leave out the portable StableHLO and the checks for iree-run-module.
         cache: False neither reads nor writes the cache.

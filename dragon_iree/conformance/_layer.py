@@ -49,7 +49,11 @@ def _inputs(trial: Trial, time: int, rate: float) -> Arrays:
 def _more_inputs(trial: Trial, time: int) -> Arrays:
     """Those that only EVERY takes."""
     reset, embd = trial.random.random((2, time)) < 3 / time, trial.sizes.embd
-    rows = {"reset": reset, "starts": document_starts(reset, 2, time), "lengths": np.int32([time, time - 2])}
+    rows = {
+        "reset": reset,
+        "starts": document_starts(reset, 2, time),
+        "lengths": np.array([time, time - 2], np.int32),
+    }
     return rows | {"gamma": 1 + trial.normal(embd) / 4, "beta": trial.normal(embd) / 4}
 
 

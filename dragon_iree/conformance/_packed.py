@@ -45,7 +45,7 @@ def _check(trial: Trial, label: str, inputs: dict[str, Any]) -> None:
         trial.close(f"{label}: the reference's {name}", together[name], expected, 1e-9)
 
 
-def _history(trial: Trial, **packed: Any) -> None:
+def history(trial: Trial, **packed: Any) -> None:
     inputs = forward_only(trial.recurrent_inputs(2, 6)) | packed
     _, _, states = trial.module.recurrent_attention(**inputs, history=True)
     trial.close("history", states, reference.recurrent_history(**inputs), 2e-5)
@@ -57,8 +57,12 @@ def reset(trial: Trial) -> None:
     marks = np.array([np.isin(np.arange(2 * chunk + 3), row) for row in rows])
     _check(trial, "edges", trial.recurrent_inputs(*marks.shape) | {"reset": marks, "decay": decay})
     for label, marks in (("every token", np.ones((1, 9), bool)), ("one token", np.array([[True], [False]]))):
-        _check(trial, label, trial.recurrent_inputs(*marks.shape, trial.sizes.heads) | {"reset": marks})
-    _history(trial, reset=np.arange(12).reshape(2, 6) % 4 == 0)
+        _check(
+            trial,
+            label,
+            trial.recurrent_inputs(len(marks), marks.shape[1], trial.sizes.heads) | {"reset": marks},
+        )
+    history(trial, reset=np.arange(12).reshape(2, 6) % 4 == 0)
 
 
 def lengths(trial: Trial) -> None:
@@ -82,7 +86,7 @@ def lengths(trial: Trial) -> None:
         "with resets",
         inputs | {"reset": trial.random.random((len(counts), time)) < 3 / time + (np.arange(time) == chunk)},
     )
-    _history(trial, lengths=np.array([2, 6]), reset=np.arange(12).reshape(2, 6) % 4 == 0)
+    history(trial, lengths=np.array([2, 6]), reset=np.arange(12).reshape(2, 6) % 4 == 0)
     short = forward_only(trial.recurrent_inputs(2, 3))
     for wrong, word in (
         ({"lengths": [4, 0]}, "got 4"),

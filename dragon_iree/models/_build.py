@@ -9,6 +9,7 @@ import numpy as np
 from dragon_iree import BlockPattern, DragonError, _checkpoints, bundle
 from dragon_iree._core.config import as_json
 from dragon_iree._core.dtypes import DTYPES, dtype_name
+from dragon_iree._tokenizers.kinds import Bytes
 from dragon_iree.models import _weights
 
 MOST_LAYERS = 256
@@ -108,6 +109,7 @@ def compile_model(
     about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary}
     about |= {"context": config.context, "window": saved.window, "config": as_json(config)}
     about["layout"] = {"order": "H,N,D", "element": stored, "block": embd if stored == "int8" else None}
+    about["own_ids"] = getattr(saved.tokenizer or Bytes(), "offset", None) != 0
     attached = {TOKENIZER: saved.tokenizer.content} if saved.tokenizer else {}
     return compiler.build_functions(
         output, functions, weights=packed, metadata=about, attachments=attached, **options

@@ -56,7 +56,7 @@ class Model:
 
     def activations(self, tokens: Any) -> tuple[np.ndarray, np.ndarray]:
         """The neurons `a` and `a * y` for one row of ids, from no state. Each is [layers,H,T,N] in f32."""
-        manifest, ids = self.module.manifest, _stream.token_ids(tokens, self.vocabulary)
+        manifest, ids = self.module.manifest, _stream.token_ids(tokens, self.module)
         if ids.ndim != 1:
             raise DragonError("tokens: needs one row of ids")
         if not any(entry.name == "activations" for entry in manifest.entries):
@@ -98,7 +98,7 @@ class Model:
 
         With `window`, a stream that has filled the model's context starts again from its latest half.
         """
-        tokens = _stream.token_ids(prompt, self.vocabulary)
+        tokens = _stream.token_ids(prompt, self.module)
         if tokens.ndim != 1 or not tokens.size:
             raise DragonError("prompt: needs one row of at least one token")
         if not (isinstance(temperature, numbers.Real) and 0 <= temperature < math.inf):
@@ -124,7 +124,7 @@ class Model:
             self.stream(),
             False,
         )
-        latest = collections.deque(waiting, context // 2 if window else 1)
+        latest = collections.deque(waiting, int(context) // 2 if window else 1)
         for _ in range(count):
             if stream.position + len(waiting) > context:
                 if window:

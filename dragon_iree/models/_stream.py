@@ -34,7 +34,13 @@ def _identity(module: runtime.Module) -> str:
     return module.manifest.weights.sha256 if module.manifest.weights else ""
 
 
-def token_ids(tokens: Any, vocabulary: int) -> np.ndarray:
+def token_ids(tokens: Any, module: runtime.Module) -> np.ndarray:
+    about = module.manifest.metadata
+    if isinstance(tokens, bytes | bytearray) and about.get("own_ids"):
+        raise DragonError(
+            "tokens: got bytes, which are not this model's ids; pass model.tokenizer.encode(text)"
+        )
+    vocabulary = about["vocabulary"]
     array = np.frombuffer(tokens, np.uint8) if isinstance(tokens, bytes | bytearray) else as_array(tokens)
     if array.size and array.dtype.kind not in "iu":
         raise DragonError(
@@ -99,7 +105,7 @@ class Stream:
         A stream of one row also takes bytes or [T] tokens, and then returns [T,V].
         """
         vocabulary = self._vocabulary
-        ids = token_ids(tokens, vocabulary)
+        ids = token_ids(tokens, self._module)
         rows = ids[None] if ids.ndim == 1 and self.batch == 1 else ids
         if rows.ndim != 2 or len(rows) != self.batch:
             raise DragonError(f"tokens: got shape {show(ids.shape)}, needs [{self.batch},T]")

@@ -61,7 +61,7 @@ def pack(
 def _read(opened: bundle.Bundle, *names: str) -> dict[str, np.ndarray]:
     """Those of the named arrays that a model's bundle has. One that ends within a word is flat and padded."""
     assert opened.manifest.weights
-    types = {"F32": F32, "BF16": DTYPES["bf16"], "I8": np.int8, "I32": np.int32}
+    types: dict[str, Any] = {"F32": F32, "BF16": DTYPES["bf16"], "I8": np.int8, "I32": np.int32}
     return {
         name: np.frombuffer(each["data"], types[each["dtype"]]).reshape(each["shape"])
         for name, each in safetensors.deserialize(opened.content(opened.manifest.weights))

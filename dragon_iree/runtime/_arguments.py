@@ -57,7 +57,7 @@ def document_starts(reset: Any, batch: int, time: int) -> np.ndarray:
     if (array := as_array(reset)).dtype != bool and array.size:
         raise DragonError(f"reset: got dtype {array.dtype}, needs booleans")
     require("reset", array.shape, ((batch, time),))
-    return np.maximum.accumulate(np.where(array, np.arange(time), -1), 1)
+    return np.maximum.accumulate(np.where(array, np.arange(time, dtype=np.int32), -1), 1)
 
 
 def row_lengths(lengths: Any, batch: int, time: int) -> np.ndarray:

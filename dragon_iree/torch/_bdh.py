@@ -289,7 +289,7 @@ class BDH(nn.Module):
     def activations(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """The neurons `a` and `a * y` for the tokens [B,T], without dropout. Each is [layers,B,H,T,N]."""
         self._check(tokens, None)
-        x, found = self._norm(self.embed(tokens))[:, None], []
+        x, found = self._norm(self.embed(tokens))[:, None], list[Any]()
         for _ in range(self.layers):
             a, ay, _ = self._latents(x, _Rows(0), None)
             x, found = self._next_x(x, ay), [*found, (a, ay)]

@@ -14,7 +14,7 @@ WEIGHTS = "weights.safetensors"
 # A larger input has one value throughout. A larger result is compared only if it has too.
 MOST_BYTES = 2**18
 # The rows of a padded batch. One that is past T counts as T.
-LENGTHS = np.int32([65, 3])
+LENGTHS = np.array([65, 3], np.int32)
 
 
 def starts(time: int) -> np.ndarray:

@@ -78,7 +78,7 @@ class Tiling:
     # The cooperative engine: whether its fragments are CUDA's, and not Vulkan's.
     wmma: bool = False
     # The most buffers that a kernel may bind.
-    bindings: int = 16
+    bindings: int = 32
     rows: Rows = Rows()
 
     @classmethod

@@ -103,11 +103,15 @@ def forward(
     else:
         context, rho = attention.forward(query, value, rho, weights.decay, rho is not None)
     context = context if scale is None else context * scale
-    if dropout is None and not activations:
-        x, rounded = layer_output(context, a, x, weights)
-        return Output(x, rho, rounded=rounded)
-    x, ay, merged = _after_attention(context, a, x, weights, dropout)
-    return Output(x, rho, saved=(a, ay) if activations else Saved(context, ay, merged, chunks))
+    if dropout is not None:
+        x, ay, merged = _after_attention(context, a, x, weights, dropout)
+        return Output(x, rho, saved=Saved(context, ay, merged, chunks))
+    x, rounded = layer_output(context, a, x, weights)
+    if not activations:
+        return Output(x, rho, rounded)
+    # This projection reads stored rows wherever the first does, so a model needs no copy of a weight for it.
+    y, _ = project_rope(layer_norm(context, weights.norm), weights.encoder_v, weights.relu_v, None)
+    return Output(x, rho, rounded, (a, a * y))
 
 
 @primitive

@@ -17,7 +17,7 @@ LONG, CHUNK = 1024, 512
 class Plain(BDH):
     """It shares only the parameters and their first values with ours."""
 
-    def forward(self, tokens: Tensor, state: Any = None) -> tuple[Tensor, None]:
+    def forward(self, tokens: Tensor, *unused: Any, **options: Any) -> tuple[Tensor, None]:
         (batch, time), width = tokens.shape, self.lm_head.shape[:1]
         turns = torch.arange(time, device=tokens.device)[:, None] * self.attn.freqs[..., ::2] % 1
         cos, sin = torch.cos(2 * torch.pi * turns), torch.sin(2 * torch.pi * turns)
@@ -52,7 +52,7 @@ class Tuned(BDH):
         signs = torch.tensor([-1, 1]).repeat(angles.shape[1] // 2)
         self.table = torch.nn.Buffer(torch.stack([angles.cos(), signs * angles.sin()]), persistent=False)
 
-    def forward(self, tokens: Tensor, state: Any = None) -> tuple[Tensor, None]:
+    def forward(self, tokens: Tensor, *unused: Any, **options: Any) -> tuple[Tensor, None]:
         (batch, time), (heads, embd, latent) = tokens.shape, self.encoder.shape
         x, (cos, sin) = layer_norm(self.embed(tokens), (embd,)), self.table[:, :time]
         for _ in range(self.layers):

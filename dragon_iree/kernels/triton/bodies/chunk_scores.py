@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.triton.bodies.chunk_weights import causal, head_decay, lags
+from dragon_iree.kernels.triton.bodies.chunk_weights import causal, head_decay, lags, within_documents
 from dragon_iree.kernels.triton.bodies.tiles import store_term, tokens
 
 
@@ -39,7 +39,7 @@ def chunk_scores(
             for n in range(0, N, BK):
                 qq = tl.dot(Q.load(bh, t, n), Q.load(bh, s, n).T, qq, input_precision=PRECISION)
         g = head_decay(decay, starts, lengths, bh, T, H)
-        E = causal(qq, g, lags(g, t, s, SIDE), CHUNK, FEWER=1)
+        E = causal(within_documents(qq, g, t, s, SIDE), g, lags(g, t, s, SIDE), CHUNK, FEWER=1)
         if e is not None:
             tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, t, column, E)
         A.store(bh, t, column, g.g * E)
@@ -62,7 +62,7 @@ def chunk_scores_backward(
         for d in range(0, D, BK):
             dov = tl.dot(DO.load(bh, t, d), V.load(bh // share, s, d).T, dov, input_precision=PRECISION)
         g = head_decay(decay, starts, lengths, bh, T, H)
-        lag = lags(g, t, s, SIDE)
+        dov, lag = within_documents(dov, g, t, s, SIDE), lags(g, t, s, SIDE)
         if e is not None:
             E = tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).load(bh, t, column)
             dg = tl.sum(tl.where(lag > 0, lag * dov * E, 0.0))

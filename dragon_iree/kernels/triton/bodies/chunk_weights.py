@@ -91,10 +91,16 @@ def state_weight(decay, c, CHUNK: tl.constexpr, SLOPE: tl.constexpr = False):
 def lags(decay, t, s, SIDE: tl.constexpr):
     """t - s for a tile of scores, which is positive where M is not 0. Rows past T count as not causal."""
     rows = t + tl.arange(0, SIDE)[:, None]
-    lag = tl.where(rows < decay.T, rows - s, 0) - tl.arange(0, SIDE)[None, :]
+    return tl.where(rows < decay.T, rows - s, 0) - tl.arange(0, SIDE)[None, :]
+
+
+@triton.jit
+def within_documents(x, decay, t, s, SIDE: tl.constexpr):
+    """A tile of scores, with zeros across a reset. As a part of `lags`, this would spill registers."""
     if decay.starts is not None:
-        lag = tl.where(lag <= rows - document(decay, rows), lag, 0)
-    return lag
+        first = document(decay, t + tl.arange(0, SIDE)) - s
+        x = tl.where(tl.arange(0, SIDE)[None, :] >= first[:, None], x, 0.0)
+    return x
 
 
 @triton.jit

@@ -6,7 +6,13 @@
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.triton.bodies.tiles import tokens, vector
+from dragon_iree.kernels.triton.bodies.tiles import tokens
+
+
+@triton.jit
+def _beside(x, parameter, D: tl.constexpr):
+    columns = tl.arange(0, x.shape[1])[None, :]
+    return tl.load(parameter + columns, columns < D, 0.0)
 
 
 @triton.jit
@@ -31,7 +37,7 @@ def norm(x, eps, centred, gamma, beta, D: tl.constexpr):
     c, factor = _centred(x, eps, centred, D)
     normal = c * factor
     if gamma is not None:
-        normal = normal * vector(gamma, 0, D, x.shape[1])[None, :] + vector(beta, 0, D, x.shape[1])[None, :]
+        normal = normal * _beside(x, gamma, D) + _beside(x, beta, D)
     return normal
 
 
@@ -59,6 +65,6 @@ def layer_norm_backward(
     c, factor = _centred(_rows(x, lines, D, BM, BK), eps, centred, D)
     normal, given = c * factor, _rows(grad, lines, D, BM, BK)
     if gamma is not None:
-        given *= vector(gamma, 0, D, BK)[None, :]
+        given *= _beside(given, gamma, D)
     fitted = (_subtracted(given, centred) + normal * tl.sum(given * normal, 1, keep_dims=True)) / D
     tokens(out, 1, lines, D, BM, BK, False).store(0, tl.program_id(0) * BM, 0, factor * (given - fitted))
