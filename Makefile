@@ -30,5 +30,5 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv $(TORCH)
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[cuda,tokenizers,dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[cuda,serve,tokenizers,dev]'
 	touch $@

@@ -22,7 +22,9 @@ from dragon_iree.runtime.backends import drivers
 from dragon_iree.runtime.calls.borrowed import Borrower
 from dragon_iree.runtime.calls.scheduled import Scheduled
 from tests import lavapipe, shaders
+from tests.commands import ROOT
 from tests.setups import Setup
+from tests.small_model import build_small, built
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -202,6 +204,27 @@ def bundle(bundle_for):
 def trial(trial_for):
     """A trial on that bundle."""
     return trial_for(CASES["options"], "f32")
+
+
+@pytest.fixture
+def example(shared, setup, needs_vulkan):
+    """The 3M model's bundle."""
+    if setup.device == "vulkan":
+        needs_vulkan()
+    options = "--layers", 6, "--context", 512, "--target", setup.target, "--modules-only"
+    return built(
+        shared / f"model-{setup.target}", "--checkpoint", ROOT / "examples" / "bdh-3m.safetensors", *options
+    )
+
+
+@pytest.fixture
+def small(shared, setup, needs_vulkan):
+    """The small model's bundle."""
+    if setup.device == "vulkan":
+        needs_vulkan()
+    return build_small(
+        shared / f"small-{setup.target}", setup.target, *["--modules-only"] * (setup.device != "cpu")
+    )
 
 
 @pytest.fixture

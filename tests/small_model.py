@@ -42,9 +42,13 @@ def built(path, *arguments):
     return path
 
 
-def build_small(path, *more):
-    checkpoint = path.with_name("small.safetensors")
-    with FileLock(f"{checkpoint}.lock"):
+def build_small(path, target, *more):
+    """With a context of 8, and a letter for each token. `more` replaces any of the flags."""
+    checkpoint = path.with_name("small") / "model.safetensors"
+    with FileLock(f"{checkpoint.parent}.lock"):
         if not checkpoint.exists():
-            save_file(SMALL, checkpoint, {"n_layer": "2"})
-    return built(path, "--checkpoint", checkpoint, "--threshold", "0.125,-0.25", "--blocks", "4:0,2", *more)
+            checkpoint.parent.mkdir()
+            checkpoint.with_name("vocab.json").write_text('{"chars": "abcdefghijk"}')
+            save_file(SMALL, checkpoint, {"n_layer": "2", "block_size": "8"})
+    options = "--threshold=0.125,-0.25", "--blocks=4:0,2", "--decay=alibi", f"--target={target}"
+    return built(path, "--checkpoint", checkpoint, *options, *more)

@@ -25,6 +25,7 @@ ALLOWED = {
     "models": {"compiler", "runtime", "bundle", "ops", "jax", "_checkpoints", "_tokenizers"},
     "_frameworks": {"runtime", "bundle", "compiler"},
     "torch": {"_frameworks", "runtime", "bundle", "_checkpoints", "_tokenizers"},
+    "_server": {"models", "_tokenizers"},
     "_trainer": {"torch", "_tokenizers"},
     OUR_JAX: {"_frameworks", "runtime", "bundle", "ops", "jax", "_checkpoints"},
     "cli": {
@@ -36,6 +37,7 @@ ALLOWED = {
         "_checkpoints",
         "_tokenizers",
         "_trainer",
+        "_server",
     },
     "__main__": {"cli"},
 }

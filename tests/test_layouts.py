@@ -178,7 +178,10 @@ def test_a_hugging_face_folder(write, loads, tied, shards):
         write("model.safetensors.index.json", {"weight_map": places})
     loads(folder, config, None)
     write("tokenizer_config.json", {"tokenizer_class": "ByT5Tokenizer"})
-    loads(folder, config, Bytes(3, eos=1))
+    assert loads(folder, config, Bytes(3, eos=1)).chat == {}
+    write("tokenizer_config.json", {"tokenizer_class": "ByT5Tokenizer", "eos_token": {"content": "</s>"}})
+    write("chat_template.jinja", b"{{ eos_token }}")
+    assert _checkpoints.read(folder).chat == {"chat_template": "{{ eos_token }}", "eos_token": "</s>"}
 
 
 def burn_record(config=BURN, *between):

@@ -20,25 +20,10 @@ from dragon_iree.conformance._verify import verify
 from tests.commands import FORMAT_1, ROOT, dragon_iree, run_the_python_in
 from tests.setups import Setup
 from tests.shaders import complaints
-from tests.small_model import DECAY, PATTERN, RANDOM, SMALL, THRESHOLDS, V, build_small, built, error, loop
+from tests.small_model import DECAY, PATTERN, RANDOM, SMALL, THRESHOLDS, V, error, loop
 from tests.test_without_python import check_all
 
 EXPECTED = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")
-
-
-@pytest.fixture
-def example(shared, setup, needs_vulkan):
-    if setup.device == "vulkan":
-        needs_vulkan()
-    options = "--layers", 6, "--context", 512, "--target", setup.target, "--modules-only"
-    return built(
-        shared / f"model-{setup.target}", "--checkpoint", ROOT / "examples" / "bdh-3m.safetensors", *options
-    )
-
-
-@pytest.fixture
-def small(shared):
-    return build_small(shared / "small", "--decay", "alibi", "--context", 8, "--target", "cpu")
 
 
 @pytest.mark.parametrize("setup", [Setup("vulkan-portable", "tiled")], ids=str)
@@ -55,7 +40,7 @@ def test_the_example_gives_the_reference_models_logits_by_any_mix_of_prefill_and
         stream, end = model.stream(), 310 if not cuts else cuts[-1] + 2
         logits = np.concatenate([stream.feed(piece) for piece in np.split(tokens[:end], cuts)])
         assert max(map(error, logits, expected)) < 1e-4
-    assert set(model.module.profile()) == {"prefill", "decode", "to_device"}
+    assert set(model.module.profile()) == {"prefill", "decode"}
 
 
 def generate(path, *arguments, **options):
@@ -128,7 +113,7 @@ def test_other_sizes_and_options_in_batches_and_far_along(small):
         far = models.Stream(model.module, model.stream(3)._rhos, start)
         logits = np.concatenate([far.feed(piece) for piece in np.split(tokens[:, :30], [28, 29], 1)], 1)
         assert error(logits, loop(tokens[:, :30], start)) < 1e-4
-    assert verify(small).summary == "8 passed, 0 failed, 0 not run"
+    assert verify(small).summary == "9 passed, 0 failed, 0 not run"
     check_all(small, "cpu")
 
 
@@ -200,7 +185,7 @@ def test_sampling_and_the_context(small, caplog):
     assert ((counts > 0) == (odds > 0)).all()
     assert np.abs(counts / 400 - odds / odds.sum()).max() < 0.08
     with pytest.raises(DragonError, match="call generate_tokens"):
-        model.generate("text")
+        models.load(FORMAT_1.with_name("format-2") / "model").generate("text")
     with pytest.raises(DragonError, match="holds no model"):
         models.load(FORMAT_1)
 
@@ -259,7 +244,9 @@ def places_in(tree, path=()):
 def test_no_change_to_a_models_manifest_gives_a_traceback(small, tmp_path, monkeypatch, capsys):
     """Each name and number is changed in turn. A command may still work, but then as it did."""
     folder = shutil.copytree(small, tmp_path / "model")
-    text = (folder / "manifest.json").read_text()
+    whole = json.loads((folder / "manifest.json").read_text())
+    # `verify` runs hundreds of times here, so it gets only each function's first test vector.
+    text = json.dumps(whole | {"checks": [each for each in whole["checks"] if "-0.safe" in each["name"]]})
     expected, harmless = models.load(folder).stream().feed([1, 2]), []
     for *path, key in places_in(json.loads(text)):
         if path[:1] in (["checks"], ["stablehlo"]):

@@ -24,14 +24,14 @@ def rounded(tensors):
 
 def options_for(setup):
     decay = ",".join(map(str, DECAY))
-    return "--weights", "int8", "--decay", decay, "--target", setup.target, "--kernels", setup.kernels
+    return "--weights", "int8", "--decay", decay, "--kernels", setup.kernels
 
 
 @pytest.fixture
 def int8(shared, setup, needs_vulkan):
     if setup.device == "vulkan":
         needs_vulkan()
-    return build_small(shared / f"int8-{setup.target}", *options_for(setup), "--modules-only")
+    return build_small(shared / f"int8-{setup.target}", setup.target, *options_for(setup), "--modules-only")
 
 
 @pytest.mark.each_device
@@ -54,9 +54,9 @@ def test_int8_weights_and_every_kind_of_decay_by_any_mix_of_prefill_and_decode(i
 def test_an_int8_model_passes_verify(setup, needs_vulkan, tmp_path):
     if setup.device == "vulkan":
         needs_vulkan()
-    path = build_small(tmp_path / "model", *options_for(setup))
+    path = build_small(tmp_path / "model", setup.target, *options_for(setup))
     # A GPU's chunk is so long that prefill's vector past its edge is also the large one.
-    count = 5 if setup.device == "cpu" else 4
+    count = 9 if setup.device == "cpu" else 8
     assert verify(path, setup.device).summary == f"{count} passed, 0 failed, 0 not run"
 
 

@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,15 @@ class Checkpoint:
     window: int | None
     # Where each of the above came from, unless it is a default.
     origins: dict[str, str]
+    # A "chat_template" beside its tokenizer, and the special tokens that it may name.
+    chat: dict[str, str]
 
     def summary(self) -> Iterator[str]:
         values = vars(self.config) | {"tokenizer": self.tokenizer or "none, so it takes and gives only ids"}
         if (pattern := self.config.pattern) and pattern.blocks is not None:
             values["pattern"] = f"{pattern.block_size}:{','.join(map(str, sorted(pattern.blocks)))}"
+        if self.chat:
+            values["chat_template"] = "found"
         if self.window:
             values["window"] = self.window
         for name, value in values.items():
@@ -134,8 +139,13 @@ def read(path: str | os.PathLike[str], *, tokenizer: Any = None, **options: Any)
                 "rope_theta: got %s, and the saved attn.freqs differ; taking yours", config.rope_theta
             )
     text, origins["tokenizer"] = _tokenizer(saved, found, tokenizer, config.vocabulary)
+    is_path = isinstance(tokenizer, str | os.PathLike) and os.path.exists(tokenizer)  # noqa: PTH110
+    chat = settings.chat([Path(tokenizer), Path(tokenizer).parent] if is_path else settings.folders(saved))
+    origins["chat_template"] = "beside the tokenizer"
     window = found["window"].value if "window" in found else None
-    return Checkpoint(config, {name: arrays[name] for name in arrays if name in kept}, text, window, origins)
+    return Checkpoint(
+        config, {name: arrays[name] for name in arrays if name in kept}, text, window, origins, chat
+    )
 
 
 def save(

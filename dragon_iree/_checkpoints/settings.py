@@ -14,6 +14,7 @@ import numpy as np
 from dragon_iree._checkpoints import files, keys
 from dragon_iree._core.config import FIELDS, from_json
 from dragon_iree._core.errors import DragonError
+from dragon_iree._platform.paths import read_file
 from dragon_iree._tokenizers.kinds import parse
 
 # Every key of the first kind of section is about the model. Of the second kind, only known keys are read.
@@ -110,6 +111,23 @@ def folders(saved: files.Saved) -> list[Path]:
     """Where its other files may be. burn_dragon keeps them one folder above `checkpoint`."""
     folder = saved.file.absolute().parent
     return [folder, *[folder.parent] * (folder.name == "checkpoint")]
+
+
+def chat(places: list[Path]) -> dict[str, str]:
+    """A chat template in one of these folders, as Hugging Face saves it, with the special tokens' texts."""
+    for folder in (each for place in places for each in (place, place / "tokenizer")):
+        config, own = folder / "tokenizer_config.json", folder / "chat_template.jinja"
+        fields = files.read_json(config) if config.is_file() else {}
+        if own.is_file():
+            fields["chat_template"] = read_file(own).decode("utf-8-sig", "replace")
+        if isinstance(fields.get("chat_template"), str):
+            names = ("chat_template", "bos_token", "eos_token", "pad_token", "unk_token")
+            texts = {name: fields.get(name) for name in names}
+            texts = {
+                name: each.get("content") if isinstance(each, dict) else each for name, each in texts.items()
+            }
+            return {name: each for name, each in texts.items() if isinstance(each, str)}
+    return {}
 
 
 class Gathered(NamedTuple):

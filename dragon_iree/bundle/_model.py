@@ -15,12 +15,14 @@ def _count(manifest: Manifest, name: str, least: int) -> int:
 def checked(manifest: Manifest) -> Manifest:
     """Raises ValueError where the entry points are not a model's. Older bundles have the vocabulary as D."""
     layers, vocabulary = _count(manifest, "layers", 1), _count(manifest, "vocabulary", 1)
-    for name in ("context", "window"):
+    for name, least in (("context", 2), ("window", 2), ("end", 0)):
         if manifest.metadata.get(name) is not None:
-            _count(manifest, name, 2)
+            _count(manifest, name, least)
     entries = {entry.name: entry for entry in manifest.entries if entry.op == FUNCTION}
-    if entries.keys() - {"activations"} != {"prefill", "decode"} or manifest.weights is None:
+    if entries.keys() - {"prefill_last", "activations"} != {"prefill", "decode"} or manifest.weights is None:
         raise ValueError("a model needs its weights, and the functions prefill and decode")
+    if any(target.dispatches.keys() != entries.keys() for target in manifest.targets):
+        raise ValueError("its functions are not those of its modules")
     given = {tensor.name: tensor.shape for tensor in entries["prefill"].inputs}
     match given.get("rho.0"):
         case ("B", int(heads), int(latent), int(embd)) if layers <= len(given):
@@ -35,9 +37,9 @@ def checked(manifest: Manifest) -> Manifest:
     signatures = {
         name: (
             [Tensor("tokens", "i32", ("B", time)), *state],
-            [Tensor("logits", "f32", ("B", time, vocabulary)), *state],
+            [Tensor("logits", "f32", ("B", kept, vocabulary)), *state],
         )
-        for name, time in (("prefill", "T"), ("decode", 1))
+        for name, time, kept in (("prefill", "T", "T"), ("prefill_last", "T", 1), ("decode", 1, 1))
     }
     x = Tensor("x", "f32", ("B", 1, "T", embd))
     signatures["activations"] = (

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from dragon_iree import DragonError, __version__
-from dragon_iree.cli import _bench, _build, _conformance, _generate, _inspect, _train, _verify
+from dragon_iree.cli import _bench, _build, _conformance, _generate, _inspect, _score, _serve, _train, _verify
 
 app = typer.Typer(
     help="Train the BDH model, and build, check and run ahead-of-time bundles of it and its two hot ops.",
@@ -20,6 +20,8 @@ for command in (
     _build.build,
     _verify.verify,
     _generate.generate,
+    _score.score,
+    _serve.serve,
     _inspect.inspect,
     _inspect.devices,
     _bench.bench,

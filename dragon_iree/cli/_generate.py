@@ -24,6 +24,11 @@ def generate(
     max_tokens: Annotated[int, typer.Option(help="How many tokens to generate.")] = 256,
     temperature: Annotated[float, typer.Option(help="0 takes the likeliest token each time.")] = 1.0,
     top_k: Annotated[int | None, typer.Option(help="Sample among only so many of the likeliest.")] = None,
+    top_p: Annotated[float | None, typer.Option(help="Or among the likeliest that have this share.")] = None,
+    min_p: Annotated[
+        float | None, typer.Option(help="Or among those this share as likely as the best.")
+    ] = None,
+    stop: Annotated[list[str] | None, typer.Option(help="A text that ends it, and is left out.")] = None,
     seed: Annotated[int | None, typer.Option(help="Gives the same text each time.")] = None,
     window: Annotated[
         bool, typer.Option("--window", help="At the end of the model's context, go on from its latest half.")
@@ -38,17 +43,23 @@ def generate(
     if prompt is None and (sys.stdin is None or sys.stdin.isatty()):
         raise DragonError("prompt: is missing; pass --prompt, or pipe the text in")
     start = sys.stdin.buffer.read() if prompt is None else os.fsencode(prompt)
-    pieces = model.generate(start, max_tokens, temperature=temperature, top_k=top_k, seed=seed, window=window)
+    pieces = model.generate(
+        start,
+        max_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        min_p=min_p,
+        stop=stop,
+        seed=seed,
+        window=window,
+    )
     _write(codecs.getincrementaldecoder("utf-8")("replace").decode(start, max_tokens == 0))
     times = [time.perf_counter()]
     for piece in pieces:
         _write(piece)
         times.append(time.perf_counter())
-    if max_tokens:
-        rate = (
-            f", then {(max_tokens - 1) / (times[-1] - times[1]):.1f} tokens per second"
-            if max_tokens > 1
-            else ""
-        )
+    if count := len(times) - 1:
+        rate = f", then {(count - 1) / (times[-1] - times[1]):.1f} tokens per second" if count > 1 else ""
         where = model.module.selection.device
         print(f"\nthe prompt took {times[1] - times[0]:.3f} s{rate} on {where}", file=sys.stderr)

@@ -31,6 +31,7 @@ UNUSED = (
     "_checkpoints",
     "_tokenizers",
     "_trainer",
+    "_server",
 )
 TOOLS = ("iree-base-compiler", "jax", "jaxlib", "triton", "jinja2", "numpy", "ml_dtypes")
 SETTINGS = ("IREE_", "JAX_", "TRITON_", "XLA_", "MLIR_", "LLVM_")

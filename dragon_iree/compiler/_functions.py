@@ -31,12 +31,14 @@ class Function:
         example: for any input, values that its test vector repeats. By default floats are normal, and
             integers span the widest range that leaves the results finite.
         tolerance: the relative error that `verify` allows. By default 1e-4 in f32, 1e-2 in f16, 5e-2 in bf16.
+        large: False leaves out the large test vector, which takes most of the time to compute.
     """
 
     function: Callable[..., Any]
     inputs: Mapping[str, str]
     example: Mapping[str, Any] = field(default_factory=dict)
     tolerance: float | None = None
+    large: bool = True
 
 
 def _check_functions(functions: Any) -> None:
@@ -150,8 +152,7 @@ def build_functions(
         files |= _artifacts.plain_stablehlo(programs)
         usual = max(TOLERANCES[dtype].function for dtype in ("f32", *halves))
         for program, each in zip(programs, functions.values(), strict=True):
-            files |= for_functions.files(
-                program, held.by_argument, each.example, each.tolerance or usual, max(chunks), thorough=True
-            )
+            given = held.by_argument, each.example, each.tolerance or usual, max(chunks)
+            files |= for_functions.files(program, *given, thorough=True, large=each.large)
     files |= {ATTACHED + name: content for name, content in attachments.items()}
     return assemble(output, request, files, about)

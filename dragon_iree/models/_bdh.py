@@ -25,16 +25,22 @@ def _embedded(weights: dict[str, Any], tokens: jax.Array) -> jax.Array:
 
 
 def forward(
-    weights: dict[str, Any], tokens: jax.Array, position: jax.Array, *rhos: jax.Array, scale: Any = None
+    weights: dict[str, Any],
+    tokens: jax.Array,
+    position: jax.Array,
+    *rhos: jax.Array,
+    scale: Any = None,
+    last: bool = False,
 ) -> dict[str, Any]:
-    """`tokens` is [B,T], and `position` [B] counts the tokens before them.
+    """`tokens` is [B,T], and `position` [B] counts the tokens before them. With `last`, the logits' T is 1.
 
     The embedding and the head are each an array, or a list of slabs of the vocabulary.
     """
     heads = jax.tree.leaves(weights["lm_head"])
     dtype, time = heads[0].dtype, tokens.shape[1]
     x, finals, scale = ops.bdh_layers(_embedded(weights, tokens), rhos, weights, position, scale, dtype=dtype)
-    parts = [ops.merge_heads(x if time == 1 else x.astype(dtype), head) for head in heads]
+    x = x[:, :, -1:] if last else x
+    parts = [ops.merge_heads(x if x.shape[2] == 1 else x.astype(dtype), head) for head in heads]
     logits = jnp.concatenate(parts, 3).astype(x.dtype)
     return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale}
 
@@ -45,5 +51,5 @@ def activations(weights: dict[str, Any], tokens: jax.Array, x: jax.Array, layer:
     return stack.activations(_embedded(weights, tokens), x, layer == 0, weights, dtype)
 
 
-def forward_with_scale(weights: dict[str, Any], *inputs: jax.Array) -> dict[str, Any]:
-    return forward(weights, *inputs[:-1], scale=inputs[-1])
+def forward_with_scale(weights: dict[str, Any], *inputs: jax.Array, last: bool = False) -> dict[str, Any]:
+    return forward(weights, *inputs[:-1], scale=inputs[-1], last=last)

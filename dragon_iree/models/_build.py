@@ -1,5 +1,8 @@
-"""From a checkpoint to a bundle with the entry points `prefill`, `decode` and `activations`."""
+"""From a checkpoint to a bundle with a model's entry points."""
 
+import contextlib
+import functools
+import json
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +12,21 @@ import numpy as np
 from dragon_iree import BlockPattern, DragonError, _checkpoints, bundle
 from dragon_iree._core.config import as_json
 from dragon_iree._core.dtypes import DTYPES, dtype_name
+from dragon_iree._core.errors import Unsupported
 from dragon_iree._tokenizers.kinds import Bytes
 from dragon_iree.models import _weights
 
 MOST_LAYERS = 256
 # The most bytes in one buffer that every Vulkan device binds.
 SLAB_BYTES = 2**27
-TOKENIZER = "tokenizer"
+# The names of its attachments.
+TOKENIZER, CHAT = "tokenizer", "chat.json"
+
+
+def attachment(opened: bundle.Bundle, name: str) -> bytes | None:
+    return next(
+        (opened.content(each) for each in opened.manifest.attachments if each.name.endswith(f"/{name}")), None
+    )
 
 
 def _slabs(array: np.ndarray, axis: int, embd: int) -> Any:
@@ -95,22 +106,33 @@ def compile_model(
     if (packed["decay"] != 1).any():
         state["scale"], forward = f"f32[B,{heads}]", _bdh.forward_with_scale
 
-    def function(time: int | str, *scales: float) -> Any:
+    def function(time: int | str, *scales: float, last: bool = False) -> Any:
         more = {"scale": scales} if "scale" in state else {}
-        return compiler.Function(forward, {"tokens": f"i32[B,{time}]", **state}, example | more)
+        return compiler.Function(
+            functools.partial(forward, last=last),
+            {"tokens": f"i32[B,{time}]", **state},
+            example | more,
+            large=not last,
+        )
 
     # The step's first scale is out of its range, so that it is folded into rho.
     functions = {"prefill": function("T", 1, 0.3, -2), "decode": function(1, 2.0**-42, 1, 0.3)}
+    functions["prefill_last"] = function("T", 1, 0.3, -2, last=True)
     functions["activations"] = compiler.Function(
         _bdh.activations,
         {"tokens": "i32[B,T]", "x": f"f32[B,1,T,{embd}]", "layer": "i32[]"},
         {"tokens": example["tokens"], "layer": [0]},
+        large=False,
     )
     about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary}
     about |= {"context": config.context, "window": saved.window, "config": as_json(config)}
     about["layout"] = {"order": "H,N,D", "element": stored, "block": embd if stored == "int8" else None}
     about["own_ids"] = getattr(saved.tokenizer or Bytes(), "offset", None) != 0
     attached = {TOKENIZER: saved.tokenizer.content} if saved.tokenizer else {}
+    attached |= {CHAT: json.dumps(saved.chat).encode()} if saved.chat else {}
+    # Without the tokenizer's library, a warning has been given.
+    with contextlib.suppress(Unsupported):
+        about |= {"end": end} if saved.tokenizer and (end := saved.tokenizer.end) is not None else {}
     return compiler.build_functions(
         output, functions, weights=packed, metadata=about, attachments=attached, **options
     )

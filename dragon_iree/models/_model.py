@@ -1,45 +1,37 @@
-"""A model's bundle on a device, and sampling from it."""
+"""A model's bundle on a device: its streams, sampling from it, and scoring with it."""
 
 import collections
 import functools
-import logging
-import math
-import numbers
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from dragon_iree import BDHConfig, DragonError, runtime
 from dragon_iree._core.shapes import whole_number
+from dragon_iree._platform.paths import as_path
 from dragon_iree._tokenizers.kinds import BYTES, Bytes, Tokenizer, parse
-from dragon_iree.models import _stream, _weights
-from dragon_iree.models._build import TOKENIZER
-from dragon_iree.models._stream import Stream
+from dragon_iree.models import _batch, _saved_stream, _weights
+from dragon_iree.models._build import TOKENIZER, attachment
+from dragon_iree.models._continuation import NO_TOKENIZER, Continuation, Piece
+from dragon_iree.models._sampling import log_softmax, require_finite
+from dragon_iree.models._stream import Stream, piece_of
+from dragon_iree.models._tokens import one_row, require_within
 
-
-def _pick(logits: np.ndarray, temperature: float, top_k: int | None, random: np.random.Generator) -> int:
-    if not np.isfinite(logits).all():
-        raise DragonError("the model's logits are not finite; check its decay, and run `dragon-iree verify`")
-    if temperature == 0:
-        return int(logits.argmax())
-    kept = np.arange(len(logits)) if top_k is None else np.sort(np.argsort(-logits, kind="stable")[:top_k])
-    with np.errstate(over="ignore"):
-        odds = np.exp((logits[kept].astype(np.float64) - logits.max()) / temperature).cumsum()
-    return int(kept[(odds / odds[-1]).searchsorted(random.random(), "right")])
+# `score` holds at most about so many logits at a time.
+MOST_LOGITS = 2**24
 
 
 def _tokenizer(module: runtime.Module) -> Tokenizer | None:
     about = module.manifest.metadata
-    for file in module.manifest.attachments:
-        if file.name.endswith(f"/{TOKENIZER}"):
-            try:
-                return parse(module._bundle.content(file))
-            except ValueError as error:
-                raise DragonError(f"{file.name}: cannot be read: {error}; upgrade dragon-iree") from None
-    # Before a bundle had its config, 256 tokens were taken for bytes.
-    return Bytes() if "config" not in about and about["vocabulary"] == BYTES else None
+    if (content := attachment(module._bundle, TOKENIZER)) is None:
+        # Before a bundle had its config, 256 tokens were taken for bytes.
+        return Bytes() if "config" not in about and about["vocabulary"] == BYTES else None
+    try:
+        return parse(content)
+    except ValueError as error:
+        raise DragonError(f"tokenizer: the bundle's cannot be read: {error}; upgrade dragon-iree") from None
 
 
 class Model:
@@ -54,14 +46,160 @@ class Model:
     def config(self) -> BDHConfig:
         return _weights.config_of(self.module._bundle)
 
+    def stream(self, batch: int = 1) -> Stream:
+        """A stream of `batch` rows that have had no tokens."""
+        (stream := Stream._unset(self.module, whole_number("batch", batch, least=1))).reset()
+        return stream
+
+    def restore(self, path: str | os.PathLike[str]) -> Stream:
+        """The stream that `Stream.save` wrote, on this device or on another."""
+        return Stream(self.module, *_saved_stream.read(as_path(path), self.module))
+
+    def _encoded(self, name: str, text: Any) -> list[int]:
+        if self.tokenizer is None:
+            raise DragonError(NO_TOKENIZER)
+        if not isinstance(text, str | bytes):
+            raise DragonError(f"{name}: got {type(text).__name__}, needs text or bytes")
+        return self.tokenizer.encode(text)
+
+    def _continuation(self, ids: Any, max_tokens: int, **options: Any) -> Continuation:
+        return Continuation(self.module, self.tokenizer, ids, max_tokens, **options)
+
+    def _pieces(
+        self, ids: Any, max_tokens: int, stream: Stream | None = None, **options: Any
+    ) -> Iterator[Piece]:
+        """It checks its arguments at once, and samples as it is read."""
+        if stream is not None and not (
+            isinstance(stream, Stream) and (stream._module, stream.batch) == (self.module, 1)
+        ):
+            raise DragonError("stream: needs a stream of one row, of this loaded model")
+        # A caller's stream also gets the last token.
+        continuation = self._continuation(
+            ids, max_tokens, position=stream.position + 1 if stream else 0, **options
+        )
+
+        def fed(own: Stream) -> np.ndarray:
+            if continuation.starts_again(own.position):
+                own.reset()
+            return own.feed(np.array(continuation.waiting, np.int32), last=True)
+
+        def sample(own: Stream) -> Iterator[Piece]:
+            logits = fed(own) if stream else None
+            while not continuation.finish:
+                piece = continuation.advance(fed(own) if logits is None else logits)
+                logits = fed(own) if stream else None
+                yield piece
+
+        return sample(stream or self.stream())
+
+    def generate_tokens(
+        self,
+        prompt: Any,
+        max_tokens: int = 256,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        stop: Any = (),
+        seed: int | None = None,
+        window: bool = False,
+        stream: Stream | None = None,
+    ) -> Iterator[int]:
+        """The ids that follow `prompt`, which is ids or bytes. Temperature 0 takes the likeliest each time.
+
+        Args:
+            top_p: samples among the fewest of the likeliest tokens that have this share between them.
+            min_p: samples among those that are at least this share as likely as the likeliest.
+            stop: strings that end it, and ids that end it and are left out, as the end token is.
+            window: a stream that has filled the model's context starts again from its latest half.
+            stream: one of one row to go on from. It gets the prompt, and each token before that is given.
+        """
+        sampling = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p, "seed": seed}
+        pieces = self._pieces(
+            prompt, max_tokens, stream, stop=stop, window=window, with_text=False, **sampling
+        )
+        return (each.token for each in pieces if each.token is not None)
+
+    def generate(self, prompt: str | bytes, max_tokens: int = 256, **options: Any) -> Iterator[str]:
+        """The text that follows `prompt`, a piece for each token. The options are `generate_tokens`'s.
+
+        A piece is empty within a character, or within what may be a stop string, which is left out. U+FFFD
+        stands for bytes that are no UTF-8.
+        """
+        return (each.text for each in self._pieces(self._encoded("prompt", prompt), max_tokens, **options))
+
+    def generate_batch(
+        self,
+        prompts: Iterable[str | bytes],
+        max_tokens: int = 256,
+        *,
+        batch: int | None = None,
+        **options: Any,
+    ) -> list[str]:
+        """What `generate` gives each prompt with these options, from up to `batch` rows at a time.
+
+        `seed` may also be a list, with one for each prompt.
+        """
+        if isinstance(prompts, str | bytes) or not isinstance(prompts, Iterable):
+            raise DragonError(f"prompts: got {type(prompts).__name__}, needs a list of texts")
+        prompts, seed = list(prompts), options.pop("seed", None)
+        if len(seeds := list(seed) if isinstance(seed, Iterable) else [seed] * len(prompts)) != len(prompts):
+            raise DragonError(f"seed: got {len(seeds)} of them, needs one or {len(prompts)}")
+        most = _batch.usual_rows(self.module) if batch is None else whole_number("batch", batch, least=1)
+        texts: dict[Continuation, list[str]] = {
+            self._continuation(self._encoded("prompts", prompt), max_tokens, seed=own, **options): []
+            for prompt, own in zip(prompts, seeds, strict=True)
+        }
+        waiting, running = (
+            collections.deque(each for each in texts if not each.finish),
+            _batch.Batch(self.module),
+        )
+        while waiting or running.rows:
+            while waiting and len(running.rows) < most:
+                running.join(waiting[0], running.read(waiting.popleft()))
+            for continuation, logits in running.step():
+                texts[continuation].append(continuation.advance(logits).text)
+                if continuation.finish:
+                    running.leave(continuation)
+        return list(map("".join, texts.values()))
+
+    def _log_probabilities(self, stream: Stream, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Feeds [B,T] ids, and gives those of every next token for some of T at a time."""
+        step = max(MOST_LOGITS // (len(rows) * self.vocabulary), 1)
+        for part in (slice(start, start + step) for start in range(0, rows.shape[1], step)):
+            require_finite(logits := stream.feed(rows[:, part]))
+            yield part, log_softmax(logits)
+
+    def score(
+        self, text: Any, *, progress: Callable[[int, int], None] = lambda done, count: None
+    ) -> np.ndarray:
+        """The log-probability of each token after the first, in f32, for text, bytes or one row of ids.
+
+        It reads windows of the model's context, each from no state. `progress` gets the tokens done, and all.
+        """
+        is_text = isinstance(text, str) or (isinstance(text, bytes) and self.tokenizer is not None)
+        ids = one_row("text", self._encoded("text", text) if is_text else text, self.module)
+        scores, done = np.empty(max(len(ids) - 1, 0), np.float32), 0
+        while left := len(scores) - done:
+            span = min(self.context or left, self._window or left, left)
+            # Several windows at a time keep a GPU busy.
+            rows = max(min(left // span, piece_of(self.module) // span, _batch.usual_rows(self.module)), 1)
+            inputs, targets, found = (
+                each[done:][: rows * span].reshape(rows, span) for each in (ids, ids[1:], scores)
+            )
+            for part, every in self._log_probabilities(self.stream(rows), inputs):
+                found[:, part] = np.take_along_axis(every, targets[:, part, None], 2)[..., 0]
+                progress(done + rows * min(part.stop, span), len(scores))
+            done += rows * span
+        return scores
+
     def activations(self, tokens: Any) -> tuple[np.ndarray, np.ndarray]:
         """The neurons `a` and `a * y` for one row of ids, from no state. Each is [layers,H,T,N] in f32."""
-        manifest, ids = self.module.manifest, _stream.token_ids(tokens, self.module)
-        if ids.ndim != 1:
-            raise DragonError("tokens: needs one row of ids")
+        manifest, ids = self.module.manifest, one_row("tokens", tokens, self.module, least=1)
         if not any(entry.name == "activations" for entry in manifest.entries):
             raise DragonError("activations: this bundle is from before they were there; build it again")
-        _stream.require_within(self._window, len(ids))
+        require_within(self._window, len(ids))
         layers = manifest.metadata["layers"]
         try:
             both = np.empty((2, layers, manifest.heads, len(ids), manifest.latent), np.float32)
@@ -72,92 +210,6 @@ class Model:
             found = self.module.call("activations", {"tokens": ids[None], "x": found["x"], "layer": layer})
             both[0, layer], both[1, layer] = np.asarray(found["a"])[0], np.asarray(found["ay"])[0]
         return both[0], both[1]
-
-    def stream(self, batch: int = 1) -> Stream:
-        """A stream of `batch` rows that have had no tokens."""
-        shapes = _stream.state_shapes(self.module, whole_number("batch", batch, least=1))
-        return Stream(
-            self.module, {name: np.broadcast_to(np.float32(0), each) for name, each in shapes.items()}, 0
-        )
-
-    def restore(self, path: str | os.PathLike[str]) -> Stream:
-        """The stream that `Stream.save` wrote, on this device or on another."""
-        return _stream.restore(self.module, path)
-
-    def generate_tokens(
-        self,
-        prompt: Any,
-        max_tokens: int = 256,
-        *,
-        temperature: float = 1.0,
-        top_k: int | None = None,
-        seed: int | None = None,
-        window: bool = False,
-    ) -> Iterator[int]:
-        """The ids that follow `prompt`, which is ids or bytes. Temperature 0 takes the likeliest each time.
-
-        With `window`, a stream that has filled the model's context starts again from its latest half.
-        """
-        tokens = _stream.token_ids(prompt, self.module)
-        if tokens.ndim != 1 or not tokens.size:
-            raise DragonError("prompt: needs one row of at least one token")
-        if not (isinstance(temperature, numbers.Real) and 0 <= temperature < math.inf):
-            raise DragonError(f"temperature: got {temperature!r}, needs a finite number of at least 0")
-        if window and self.context is None:
-            raise DragonError("window: the bundle does not record its context; build it with --context")
-        if (max_tokens := whole_number("max_tokens", max_tokens, least=0)) and not window:
-            _stream.require_within(self._window, len(tokens) + max_tokens - 1)
-        return self._sample(
-            tokens.tolist(),
-            max_tokens,
-            temperature,
-            None if top_k is None else whole_number("top_k", top_k, least=1),
-            np.random.default_rng(None if seed is None else whole_number("seed", seed, least=0)),
-            window,
-        )
-
-    def _sample(
-        self, waiting: list[int], count: int, temperature: float, top_k: int | None, random: Any, window: bool
-    ) -> Iterator[int]:
-        context, stream, warned = (
-            min(self.context or math.inf, self._window or math.inf),
-            self.stream(),
-            False,
-        )
-        latest = collections.deque(waiting, int(context) // 2 if window else 1)
-        for _ in range(count):
-            if stream.position + len(waiting) > context:
-                if window:
-                    stream, waiting = self.stream(), list(latest)
-                elif not warned:
-                    warned = True
-                    logging.getLogger("dragon_iree").warning(
-                        "the text is past the %d tokens that the model was trained on, and will degrade; "
-                        "pass --window",
-                        context,
-                    )
-            piece = stream._piece
-            for start in range(0, len(waiting), piece):
-                logits = stream.feed(waiting[start : start + piece])[-1]
-            waiting = [_pick(logits, temperature, top_k, random)]
-            latest += waiting
-            yield waiting[0]
-
-    def generate(self, prompt: str | bytes, max_tokens: int = 256, **options: Any) -> Iterator[str]:
-        """The text that follows `prompt`, a piece for each token. The options are `generate_tokens`'s.
-
-        A piece is empty within a character, and U+FFFD stands for bytes that are no UTF-8.
-        """
-        if self.tokenizer is None:
-            raise DragonError(
-                f"this model has {self.vocabulary} tokens and no tokenizer; build it with --tokenizer, "
-                "or call generate_tokens from Python"
-            )
-        if not isinstance(prompt, str | bytes):
-            raise DragonError(f"prompt: got {type(prompt).__name__}, needs text or bytes")
-        start = self.tokenizer.encode(prompt)
-        tokens, step = self.generate_tokens(start, max_tokens, **options), self.tokenizer.stream(start)
-        return (step(token, number == max_tokens) for number, token in enumerate(tokens, 1))
 
 
 def load(path: str | os.PathLike[str], device: str = "auto", **options: Any) -> Model:

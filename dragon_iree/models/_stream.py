@@ -1,189 +1,228 @@
 """The state of a batch of token streams, on the device."""
 
+import contextlib
+import logging
 import os
 import threading
 import weakref
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import safetensors
 
 from dragon_iree import DragonError, runtime
+from dragon_iree._core.dtypes import ELEMENTS
 from dragon_iree._core.errors import Unsupported
 from dragon_iree._core.shapes import as_array, show, whole_number
-from dragon_iree._platform import checksum
 from dragon_iree._platform.paths import as_path
-from dragon_iree.models import _weights
+from dragon_iree.models import _saved_stream, _weights
+from dragon_iree.models._saved_stream import LAST_POSITION
+from dragon_iree.models._tokens import indices, require_within, token_rows
+from dragon_iree.runtime import _rows
 
-FORMAT = "1"
 # Longer input goes in pieces, so that memory does not grow with it. A CUDA GPU needs long ones to be busy.
 PIECE, CUDA_PIECE = 512, 4096
-LAST_POSITION = 2**31 - 1
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 # Each model's encoder_v on the host, once `synapses` has read it.
 _encoders: "weakref.WeakKeyDictionary[runtime.Module, np.ndarray]" = weakref.WeakKeyDictionary()
 
 
-def state_shapes(module: runtime.Module, batch: int) -> dict[str, tuple[int, ...]]:
-    inputs = module.manifest.entries[0].inputs
-    return {tensor.name: tensor.shape_at(batch, 1) for tensor in inputs if tensor.name.startswith("rho.")}
+def piece_of(module: runtime.Module) -> int:
+    return CUDA_PIECE if module.selection.device.startswith("cuda") else PIECE
 
 
-def _identity(module: runtime.Module) -> str:
-    """A state means something only beside the same weights, on any device."""
-    return module.manifest.weights.sha256 if module.manifest.weights else ""
-
-
-def token_ids(tokens: Any, module: runtime.Module) -> np.ndarray:
-    about = module.manifest.metadata
-    if isinstance(tokens, bytes | bytearray) and about.get("own_ids"):
-        raise DragonError(
-            "tokens: got bytes, which are not this model's ids; pass model.tokenizer.encode(text)"
-        )
-    vocabulary = about["vocabulary"]
-    array = np.frombuffer(tokens, np.uint8) if isinstance(tokens, bytes | bytearray) else as_array(tokens)
-    if array.size and array.dtype.kind not in "iu":
-        raise DragonError(
-            f"tokens: got {type(tokens).__name__} of {array.dtype}, needs bytes or an array of integers"
-        )
-    # For a few, Python's loop is faster than a call of NumPy's.
-    for token in array.ravel().tolist() if array.size < 64 else (array.min(), array.max()):
-        if not 0 <= token < vocabulary:
-            raise DragonError(f"tokens: got {token}, needs ids from 0 to {vocabulary - 1}")
-    return array.astype(np.int32, copy=False)
-
-
-def require_within(window: int | None, count: int) -> None:
-    if window and count > window:
-        raise DragonError(
-            f"tokens: got {count} in all, and this model's attention has a window of {window}, past which "
-            "its results would differ; use fewer, or generate with --window"
-        )
-
-
-def _neurons(name: str, given: Any, latent: int) -> np.ndarray:
-    array = as_array(given)
-    if array.ndim != 1 or (
-        array.size and (array.dtype.kind not in "iu" or not 0 <= array.min() <= array.max() < latent)
-    ):
-        raise DragonError(f"{name}: needs a list of neurons from 0 to {latent - 1}")
-    return array.astype(int)
+def state_tensors(module: runtime.Module) -> list[Any]:
+    inputs = next(entry for entry in module.manifest.entries if entry.name == "prefill").inputs
+    return [tensor for tensor in inputs if tensor.name != "tokens"]
 
 
 class Stream:
     """What a model remembers of each row's tokens so far. `Model.stream` makes one."""
 
     def __init__(
-        self, module: runtime.Module, rhos: dict[str, Any], position: int, scale: Any = None
+        self, module: runtime.Module, rhos: dict[str, Any], position: Any, scale: Any = None
     ) -> None:
-        self._module, self._position, self._lock = module, position, threading.Lock()
-        self._rhos = {name: module.to_device(rho, "f32") for name, rho in rhos.items()}
-        self.batch, heads, _, _ = next(iter(self._rhos.values())).shape
-        self._state = {"position": module.to_device(np.full(self.batch, position), "i32"), **self._rhos}
-        if any(tensor.name == "scale" for tensor in module.manifest.entries[0].inputs):
-            self._state["scale"] = module.to_device(
-                np.ones((self.batch, heads)) if scale is None else scale, "f32"
-            )
-        self._piece = CUDA_PIECE if module.selection.device.startswith("cuda") else PIECE
+        batch, heads, _, _ = next(iter(rhos.values())).shape
+        positions = np.broadcast_to(position, batch)
+        given = rhos | {"position": positions, "scale": np.ones((batch, heads)) if scale is None else scale}
+        state = {each.name: module.to_device(given[each.name], each.dtype) for each in state_tensors(module)}
+        self._hold(module, state, positions.tolist())
+
+    def _hold(self, module: runtime.Module, state: dict[str, Any], positions: list[int]) -> None:
+        self._module, self._state, self._positions, self._lock = module, state, positions, threading.Lock()
+        self._piece = piece_of(module)
         self._decode: Any = None
-        self._vocabulary = module.manifest.metadata["vocabulary"]
-        self._window, self._is_torn = module.manifest.metadata.get("window"), False
+        about = module.manifest.metadata
+        self._vocabulary, self._window = about["vocabulary"], about.get("window")
+        # The context, until it has been passed and that has been said.
+        self._warns_past, self._is_torn = about.get("context"), False
         _streams.add(self)
+
+    @classmethod
+    def _unset(cls, module: runtime.Module, batch: int) -> "Stream":
+        """Its rows hold anything, until they are reset or replaced."""
+        state = {
+            each.name: _rows.empty(module, each.shape_at(batch, 1), ELEMENTS[each.dtype])
+            for each in state_tensors(module)
+        }
+        (stream := cls.__new__(cls))._hold(module, state, [0] * batch)
+        return stream
+
+    @property
+    def batch(self) -> int:
+        return len(self._positions)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """How many tokens each row has had."""
+        return np.array(self._positions)
+
+    @property
+    def position(self) -> int:
+        """The most tokens that a row has had."""
+        return max(self._positions)
+
+    @property
+    def _rhos(self) -> dict[str, Any]:
+        return {name: each for name, each in self._state.items() if name.startswith("rho.")}
 
     def _require_whole(self) -> None:
         if self._is_torn:
             raise DragonError("this stream was interrupted within an update; restore it, or start another")
 
-    @property
-    def position(self) -> int:
-        """How many tokens each row has had."""
-        return self._position
+    @contextlib.contextmanager
+    def _updating(self) -> Iterator[None]:
+        """If this ends early, some of the state is new and some is old."""
+        self._is_torn = True
+        yield
+        self._is_torn = False
 
-    def feed(self, tokens: Any) -> np.ndarray:
+    def _chosen(self, rows: Any) -> list[int]:
+        if rows is None:
+            return list(range(self.batch))
+        if (array := np.atleast_1d(as_array(rows))).dtype == bool and array.shape == (self.batch,):
+            return np.flatnonzero(array).tolist()
+        return indices("rows", array, self.batch, "rows")
+
+    def feed(self, tokens: Any, *, last: bool = False) -> Any:
         """Takes [B,T] tokens, and returns the logits [B,T,V] of the token after each.
 
-        A stream of one row also takes bytes or [T] tokens, and then returns [T,V].
+        Rows of unequal length give a list of [T,V]. A stream of one row also takes bytes or [T] tokens, and
+        then returns [T,V]. With `last`, only each row's last logits are made, and the result has no T.
         """
-        vocabulary = self._vocabulary
-        ids = token_ids(tokens, self._module)
-        rows = ids[None] if ids.ndim == 1 and self.batch == 1 else ids
-        if rows.ndim != 2 or len(rows) != self.batch:
-            raise DragonError(f"tokens: got shape {show(ids.shape)}, needs [{self.batch},T]")
+        ids = token_rows(tokens, self._module)
+        is_bare = isinstance(ids, np.ndarray) and ids.ndim == 1 and self.batch == 1
+        rows: Any = [ids] if is_bare else ids
+        if isinstance(rows, np.ndarray) and (rows.ndim != 2 or len(rows) != self.batch):
+            raise DragonError(f"tokens: got shape {show(rows.shape)}, needs [{self.batch},T]")
+        if len(counts := [len(row) for row in rows]) != self.batch:
+            raise DragonError(f"tokens: got {len(counts)} rows, needs {self.batch}")
+        if last and not all(counts):
+            raise DragonError("tokens: has an empty row, and last=True needs a token in each")
         with self._lock:
             self._require_whole()
-            if self._position + rows.shape[1] > LAST_POSITION:
-                raise DragonError(f"tokens: a stream takes at most {LAST_POSITION:,}; start another")
-            require_within(self._window, self._position + rows.shape[1])
-            logits = self._advance(rows) if rows.shape[1] == 1 else self._in_pieces(rows)
-        return logits.reshape(*ids.shape, vocabulary)
+            self._admit(max(map(sum, zip(self._positions, counts, strict=True))))
+            if isinstance(ids, list):
+                return self._ragged(ids, last)
+            logits = self._in_pieces(ids[None] if is_bare else ids, last)
+        return logits[0] if is_bare else logits
 
-    def _in_pieces(self, rows: np.ndarray) -> np.ndarray:
+    def _admit(self, end: int) -> None:
+        if end > LAST_POSITION:
+            raise DragonError(f"tokens: a stream takes at most {LAST_POSITION:,}; start another")
+        require_within(self._window, end)
+        if self._warns_past and end > self._warns_past:
+            logging.getLogger("dragon_iree").warning(
+                "the text is past the %d tokens that the model was trained on, and will degrade; "
+                "generate with --window",
+                self._warns_past,
+            )
+            self._warns_past = None
+
+    def _ragged(self, rows: list[np.ndarray], last: bool) -> Any:
+        """The rows of each length go through as a stream of their own, so none pays for another's tokens."""
+        found: list[Any] = [np.empty((0, self._vocabulary), np.float32)] * self.batch
+        fed = []
+        for length in sorted({len(row) for row in rows} - {0}):
+            part = self._forked(own := [number for number, row in enumerate(rows) if len(row) == length])
+            for number, logits in zip(
+                own, part._in_pieces(np.stack([rows[each] for each in own]), last), strict=True
+            ):
+                found[number] = logits
+            fed.append((own, part))
+        # Only now, so that a refusal leaves every row as it was.
+        for own, part in fed:
+            self._take(own, part, range(len(own)))
+        return np.stack(found) if last else found
+
+    def _in_pieces(self, rows: np.ndarray, last: bool) -> np.ndarray:
         """A piece that the device refuses is halved, as one with a large vocabulary may have to be."""
         (batch, time), done = rows.shape, 0
+        if time == 1:
+            return self._advance(rows, last)
         try:
-            logits = np.empty((batch, time, self._vocabulary), np.float32)
+            logits = np.empty((batch, 0 if last else time, self._vocabulary), np.float32)
         except MemoryError:
             raise Unsupported(
                 f"tokens: their logits take {4 * rows.size * self._vocabulary:,} bytes, and the host has "
-                "no room for that; feed fewer at a time"
+                "no room for that; feed fewer at a time, or pass last=True"
             ) from None
         while done < time:
             piece = rows[:, done : done + max(self._piece // batch, 1)]
             try:
-                results = self._advance(piece)
+                results = self._advance(piece, last)
             except Unsupported:
                 if piece.shape[1] == 1 or self._is_torn:
                     raise
                 self._piece = piece.size // 2
                 continue
-            if piece.shape[1] == time:
-                return results
-            logits[:, done : done + piece.shape[1]] = results
+            if last or piece.shape[1] == time:
+                logits = results
+            else:
+                logits[:, done : done + piece.shape[1]] = results
             done += piece.shape[1]
         return logits
 
-    def _advance(self, tokens: np.ndarray) -> np.ndarray:
-        inputs, is_one = {"tokens": tokens}, tokens.shape[1] == 1
-        if is_one and self._decode is None:
+    def _advance(self, tokens: np.ndarray, last: bool) -> np.ndarray:
+        inputs, time = {"tokens": tokens}, tokens.shape[1]
+        if time == 1 and self._decode is None:
             self._decode = self._module.bind("decode", inputs | self._state, inplace=self._state)
         self._is_torn = True
         try:
-            if is_one:
+            if time == 1:
                 results = self._decode(inputs)
             else:
-                results = self._module.call("prefill", inputs | self._state, inplace=self._state)
+                # An older bundle makes all the logits of a piece.
+                spares = last and any(entry.name == "prefill_last" for entry in self._module.manifest.entries)
+                name = "prefill_last" if spares else "prefill"
+                results = self._module.call(name, inputs | self._state, inplace=self._state)
         except Unsupported:
             # That comes before anything is launched.
             self._is_torn = False
             raise
         logits = np.asarray(results["logits"])
-        self._position, self._is_torn = self._position + tokens.shape[1], False
-        return logits
+        self._positions, self._is_torn = [each + time for each in self._positions], False
+        return logits[:, -1] if last else logits
 
-    def synapses(self, layer: int, head: int, sources: Any, targets: Any) -> np.ndarray:
-        """The strength (rho[head] @ encoder_v[head])[i, j] from each source i to each target j: [B,I,J]."""
-        manifest = self._module.manifest
-        for name, given, count in (("layer", layer, len(self._rhos)), ("head", head, manifest.heads)):
-            if whole_number(name, given, least=0) >= count:
-                raise DragonError(f"{name}: got {given}, needs one from 0 to {count - 1}")
-        sources, targets = (
-            _neurons("sources", sources, manifest.latent),
-            _neurons("targets", targets, manifest.latent),
-        )
+    def _take(self, rows: Sequence[int], source: "Stream", sources: Sequence[int]) -> None:
+        with self._updating():
+            pairs = [(array, source._state[name]) for name, array in self._state.items()]
+            _rows.copy(self._module, pairs, rows, sources)
+            for row, other in zip(rows, sources, strict=True):
+                self._positions[row] = source._positions[other]
+
+    def _forked(self, rows: Sequence[int]) -> "Stream":
+        (twin := Stream._unset(self._module, len(rows)))._take(range(len(rows)), self, rows)
+        twin._warns_past, twin._piece = self._warns_past, self._piece
+        return twin
+
+    def fork(self, rows: Any = None) -> "Stream":
+        """A copy that goes on by itself: of all rows, or of the listed ones in that order."""
         with self._lock:
             self._require_whole()
-            rows = np.asarray(self._rhos[f"rho.{layer}"])[:, head, sources]
-            if "scale" in self._state:
-                rows *= np.asarray(self._state["scale"])[:, head, None, None]
-        if self._module not in _encoders:
-            _encoders[self._module] = _weights.encoder_v(self._module._bundle)
-        return rows @ _encoders[self._module][head, targets].T
-
-    def fork(self) -> "Stream":
-        """A copy that goes on by itself."""
-        with self._lock:
-            self._require_whole()
-            return Stream(self._module, self._rhos, self._position, self._state.get("scale"))
+            if not (chosen := self._chosen(rows)):
+                raise DragonError("rows: is empty, and a stream needs a row")
+            return self._forked(chosen)
 
     def __copy__(self) -> "Stream":
         return self.fork()
@@ -191,15 +230,74 @@ class Stream:
     def __deepcopy__(self, memo: dict[int, Any]) -> "Stream":
         return self.fork()
 
+    def reset(self, rows: Any = None) -> None:
+        """Starts rows afresh: all of them, the listed ones, or those where B booleans are true."""
+        with self._lock:
+            if len(chosen := sorted(set(self._chosen(rows)))) < self.batch:
+                self._require_whole()
+            with self._updating():
+                _rows.fill(
+                    self._module, [(each, name == "scale") for name, each in self._state.items()], chosen
+                )
+                self._positions = [0 if row in chosen else each for row, each in enumerate(self._positions)]
+
+    def replace(self, rows: Any, other: "Stream") -> None:
+        """Makes the listed rows copies of the rows of `other`, a stream of the same loaded model."""
+        if not isinstance(other, Stream) or other._module is not self._module:
+            raise DragonError("other: needs a stream of the same loaded model")
+        other = other.fork() if other is self else other
+        first, second = sorted((self, other), key=id)
+        with first._lock, second._lock:
+            self._require_whole()
+            other._require_whole()
+            if not len(set(chosen := self._chosen(rows))) == len(chosen) == other.batch:
+                raise DragonError(
+                    f"rows: needs {other.batch} different rows, one for each of the other stream's"
+                )
+            self._take(chosen, other, range(other.batch))
+
+    def _resize(self, batch: int) -> None:
+        """Any new rows hold anything, until they are reset or replaced."""
+        with self._lock:
+            self._decode, before = None, self.batch
+            try:
+                for name, array in self._state.items():
+                    self._state[name] = _rows.resized(self._module, array, batch)
+            except Unsupported:
+                for array in self._state.values():
+                    _rows.resized(self._module, array, before)
+                raise
+            self._positions = (self._positions + [0] * batch)[:batch]
+
+    def synapses(self, layer: int, head: int, sources: Any, targets: Any) -> np.ndarray:
+        """The strength (rho[head] @ encoder_v[head])[i, j] from each source i to each target j: [B,I,J]."""
+        manifest = self._module.manifest
+        for name, given, count in (("layer", layer, len(self._rhos)), ("head", head, manifest.heads)):
+            if whole_number(name, given, least=0) >= count:
+                raise DragonError(f"{name}: got {given}, needs one from 0 to {count - 1}")
+        sources = indices("sources", sources, manifest.latent, "neurons")
+        targets = indices("targets", targets, manifest.latent, "neurons")
+        with self._lock:
+            self._require_whole()
+            rows = self._on_the_host(f"rho.{layer}")[:, head, sources]
+        if self._module not in _encoders:
+            _encoders[self._module] = _weights.encoder_v(self._module._bundle)
+        return rows @ _encoders[self._module][head, targets].T
+
+    def _on_the_host(self, name: str) -> np.ndarray:
+        """A layer's state, with its scale."""
+        return (
+            np.asarray(self._state[name])
+            * np.asarray(self._state.get("scale", np.float32(1)))[..., None, None]
+        )
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file, for `Model.restore`. A failure leaves an earlier file whole."""
         file = as_path(path)
         with self._lock:
             self._require_whole()
-            about = {"format": FORMAT, "weights": _identity(self._module), "position": str(self._position)}
-            scale = np.asarray(self._state.get("scale", np.float32(1)))[..., None, None]
-            rhos = {name: np.asarray(rho) * scale for name, rho in self._rhos.items()}
-        checksum.save(file, rhos, about, about["position"])
+            rhos, positions = {name: self._on_the_host(name) for name in self._rhos}, list(self._positions)
+        _saved_stream.write(file, self._module, rhos, positions)
 
 
 def _unlock_all() -> None:
@@ -210,34 +308,3 @@ def _unlock_all() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_all)
-
-
-def restore(module: runtime.Module, path: str | os.PathLike[str]) -> Stream:
-    file = as_path(path)
-    try:
-        with safetensors.safe_open(file, "numpy") as saved:
-            about, rhos = (
-                saved.metadata() or {},
-                {name: saved.get_tensor(name) for name in list(saved.keys())},
-            )
-        version, position, batch = about["format"], int(about["position"]), len(rhos["rho.0"])
-    except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
-        raise DragonError(
-            f"{file}: cannot be read as a state ({error}); name a file that `save` wrote"
-        ) from None
-    if version != FORMAT:
-        raise DragonError(
-            f"{file}: has format {version}, and this release reads {FORMAT}; upgrade dragon-iree"
-        )
-    if checksum.is_damaged(rhos, about, about["position"]):
-        raise DragonError(
-            f"{file}: is damaged, as its contents are not those of its checksum; use another copy"
-        )
-    shapes = {name: rho.shape for name, rho in rhos.items()}
-    if about.get("weights") != _identity(module) or shapes != state_shapes(module, batch):
-        raise DragonError(
-            f"{file}: is a state of another model, dtype or options; load the bundle that saved it"
-        )
-    if not (batch and 0 <= position <= LAST_POSITION):
-        raise DragonError(f"{file}: has {batch} rows at position {position}; name a file that `save` wrote")
-    return Stream(module, rhos, position)

@@ -179,6 +179,7 @@ def files(
     chunk: int,
     *,
     thorough: bool = False,
+    large: bool = False,
 ) -> dict[str, bytes]:
     """`thorough` is for a function that has IREE's own code in it, which the conformance cases never see."""
     entry, oracle = program.entry, _Oracle(program, weights, thorough=thorough)
@@ -200,6 +201,6 @@ def files(
     examples = _with_real_integers(
         oracle, program, examples, [each.name for each in drawn if each.dtype == "i32"]
     )
-    examples += _large(oracle, program, examples) if thorough else []
+    examples += _large(oracle, program, examples) if large else []
     found = {_examples.file_name(entry, number): each.to_bytes() for number, each in enumerate(examples)}
     return found | _flag_files(oracle, program, examples[0])

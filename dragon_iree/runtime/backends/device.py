@@ -137,6 +137,22 @@ class Device:
     def copy(self, source: Any, target: Any, size: int) -> None:
         self._submit(rt.HalCommandBuffer.copy, source, target, 0, 0, size)
 
+    def _submit_each(self, record: Callable[..., None], ranges: list[tuple[Any, ...]]) -> None:
+        def all_of_them(commands: Any, *, end: bool) -> None:
+            for number, arguments in enumerate(ranges, 1):
+                record(commands, *arguments, end=number == len(ranges))
+
+        if ranges:
+            self._submit(all_of_them)
+
+    def fill_ranges(self, ranges: list[tuple[Any, ...]]) -> None:
+        """Each is a buffer, a pattern, an offset and a length. They go as one submission, in any order."""
+        self._submit_each(rt.HalCommandBuffer.fill, ranges)
+
+    def copy_ranges(self, ranges: list[tuple[Any, ...]]) -> None:
+        """Each is a source, a target, an offset in each and a length."""
+        self._submit_each(rt.HalCommandBuffer.copy, ranges)
+
     def upload(self, source: np.ndarray, buffer: Any) -> None:
         """`source` is a vector of bytes, as is `target` in `download`."""
         if self._host_visible:

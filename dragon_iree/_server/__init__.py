@@ -1,0 +1,1 @@
+"""`dragon-iree serve`: OpenAI's API over one running batch."""
