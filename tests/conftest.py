@@ -54,7 +54,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "each_device: runs on the CPU and on Vulkan, unless --on is given")
+    config.addinivalue_line(
+        "markers", "each_device(slow_on_vulkan): runs on the CPU and on Vulkan, unless --on is given"
+    )
     config.addinivalue_line("markers", "slow: runs only with --slow, --all-cases or --on")
     config.option.slow |= config.option.all_cases or bool(config.option.on)
 
@@ -67,12 +69,14 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_generate_tests(metafunc):
     """A test that takes `dtype` gets each one. To save builds, 16 bits on Vulkan are left to the cases."""
-    if not metafunc.definition.get_closest_marker("each_device"):
+    if not (marker := metafunc.definition.get_closest_marker("each_device")):
         return
     chosen = metafunc.config.getoption("--on")
     setups = [chosen] if chosen else [CPU, VULKAN]
     if "dtype" not in metafunc.fixturenames:
-        return metafunc.parametrize("setup", setups, ids=str)
+        marks = {VULKAN: [pytest.mark.slow] * marker.kwargs.get("slow_on_vulkan", False)}
+        each = [pytest.param(setup, marks=marks.get(setup, ())) for setup in setups]
+        return metafunc.parametrize("setup", each, ids=str)
     pairs = [(setup, dtype) for setup in setups for dtype in setup.dtypes(CASES["options"])]
     metafunc.parametrize(
         ("setup", "dtype"), [pair for pair in pairs if chosen or pair[0] == CPU or pair[1] == "f32"], ids=str

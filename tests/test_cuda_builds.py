@@ -74,6 +74,7 @@ def build(folder, architecture, dtype, sizes, entries):
     return compiler.build(folder / "out", **sizes, dtype=dtype, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", kernel_lists.GROUPS)
 def test_each_entry_point_runs_the_kernels_that_are_listed(group):
     found = kernel_lists.text(group)
@@ -122,9 +123,8 @@ def test_the_model_assembles(tmp_path, architecture, weights):
             spilled_bytes(ptx, "sm80")
 
 
-@pytest.mark.parametrize(
-    ("dtype", "kernels"), [("f16", "tensor-core"), pytest.param("f32", "tiled", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "kernels"), [("f16", "tensor-core"), ("f32", "tiled")])
 def test_a_layer_assembles_for_the_t4_and_fits_its_shared_memory(tmp_path, dtype, kernels):
     built = build(tmp_path, "sm75", dtype, TRAIN, ["=layer", "=layer_backward"])
     (target,) = built.manifest.targets

@@ -242,6 +242,7 @@ def test_the_example_trains_on_two_devices_and_its_checkpoint_builds(tmp_path):
     two = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
     example, saved = ROOT / "examples" / "train_jax.py", tmp_path / "saved.safetensors"
     printed = succeed(sys.executable, example, text, *sizes.split(), "-o", saved, env=two)
-    assert f"--checkpoint {saved} --context 16" in printed
-    models.build(tmp_path / "model", saved, context=16, target="cpu", modules_only=True)
+    assert f"--checkpoint {saved} -o" in printed
+    models.build(tmp_path / "model", saved, target="cpu", modules_only=True)
+    assert models.load(tmp_path / "model").context == 16
     assert "".join(models.load(tmp_path / "model").generate("abc", 8, temperature=0)) == "defgabcd"

@@ -48,7 +48,7 @@ def generate(path, *arguments, **options):
     return subprocess.run(command, capture_output=True, cwd=ROOT, **options)
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_generate_prints_the_reference_models_greedy_text(example, setup):
     done = generate(
         example, "--prompt", "ROMEO:\n", "--max-tokens", 120, "--temperature", 0, "--device", setup.device

@@ -14,7 +14,7 @@ from dragon_iree import DragonError, runtime
 from tests import primitives
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 @pytest.mark.parametrize(
     ("group", "free"),
     [

@@ -20,7 +20,7 @@ def log_softmax(logits):
     return logits - np.logaddexp.reduce(logits, -1, keepdims=True)
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_any_mix_of_ragged_feeds_forks_resets_and_files_is_the_float64_model(small, setup, tmp_path):
     model, random = models.load(small, setup.device), np.random.default_rng(0)
     # Each stream, with the tokens that each of its rows has had.

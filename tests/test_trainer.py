@@ -234,6 +234,7 @@ def test_refusals_lose_nothing(arguments, train, tmp_path):
     assert (text.read_text(), notes.read_text()) == ("dragon, " * 40, "mine")
 
 
+@pytest.mark.slow
 def test_two_processes_and_two_passes_take_the_steps_of_one(arguments, train, tmp_path):
     """A real signal stops the two, which then go on."""
     given = [*arguments, "--dropout=0", "--save-every=2", "--warmup=0", "--final-rate=1"]

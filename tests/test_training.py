@@ -1,7 +1,6 @@
 """Training: the BDH module in PyTorch, and a whole step compiled from JAX."""
 
 import copy
-import functools
 import sys
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dragon_iree import DragonError, compiler
+from dragon_iree import DragonError
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._verify import verify
 from dragon_iree.torch import BDH, use
@@ -59,13 +58,9 @@ def test_the_reference_models_loss_and_gradients_through_pytorch(shared):
     assert_the_reference_models(loss, gradients_of(model, model, tokens))
 
 
-def test_the_reference_models_loss_and_gradients_through_the_compiled_jax_step(
-    tmp_path, monkeypatch, request
-):
-    """It is the one in the docs. Only the slow tests build and verify its test vectors."""
-    if not (slow := request.config.getoption("--slow")):
-        build = functools.partial(compiler.build_functions, modules_only=True)
-        monkeypatch.setattr(compiler, "build_functions", build)
+@pytest.mark.slow
+def test_the_reference_models_loss_and_gradients_through_the_compiled_jax_step(tmp_path, monkeypatch):
+    """It is the one in the docs."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     exec(python_in("docs/training-jax.md"), names := {})
@@ -75,7 +70,7 @@ def test_the_reference_models_loss_and_gradients_through_the_compiled_jax_step(
     assert_the_reference_models(
         results.pop("loss"), {name.removeprefix("grad."): each for name, each in results.items()}
     )
-    assert not slow or verify(tmp_path / "out" / "step").passed
+    assert verify(tmp_path / "out" / "step").passed
 
 
 def test_the_python_in_the_docs_runs(bundles):

@@ -157,6 +157,7 @@ def test_no_two_invocations_of_a_shader_do_the_same_work(bundle_for):
         assert asked >= {axis for axis, count in enumerate(size) if count > 1}
 
 
+@pytest.mark.slow
 def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, needs_vulkan, request):
     needs_vulkan()
     adapter = next((each for each in vulkan.adapters() if each.matrix_sides), None)

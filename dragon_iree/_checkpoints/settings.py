@@ -117,9 +117,14 @@ def chat(places: list[Path]) -> dict[str, str]:
     """A chat template in one of these folders, as Hugging Face saves it, with the special tokens' texts."""
     for folder in (each for place in places for each in (place, place / "tokenizer")):
         config, own = folder / "tokenizer_config.json", folder / "chat_template.jinja"
-        fields = files.read_json(config) if config.is_file() else {}
-        if own.is_file():
-            fields["chat_template"] = read_file(own).decode("utf-8-sig", "replace")
+        try:
+            fields = files.read_json(config) if config.is_file() else {}
+            fields |= {"chat_template": read_file(own).decode("utf-8-sig")} if own.is_file() else {}
+        except (DragonError, UnicodeDecodeError) as error:
+            logging.getLogger("dragon_iree").warning(
+                "%s: no chat template is taken from it: %s", folder, error
+            )
+            continue
         if isinstance(fields.get("chat_template"), str):
             names = ("chat_template", "bos_token", "eos_token", "pad_token", "unk_token")
             texts = {name: fields.get(name) for name in names}

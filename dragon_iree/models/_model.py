@@ -185,9 +185,9 @@ class Model:
             span = min(self.context or left, self._window or left, left)
             # Several windows at a time keep a GPU busy.
             rows = max(min(left // span, piece_of(self.module) // span, _batch.usual_rows(self.module)), 1)
-            inputs, targets, found = (
-                each[done:][: rows * span].reshape(rows, span) for each in (ids, ids[1:], scores)
-            )
+            own = slice(done, done + rows * span)
+            inputs, targets = (each[own].reshape(rows, span) for each in (ids, ids[1:]))
+            found = scores[own].reshape(rows, span)
             for part, every in self._log_probabilities(self.stream(rows), inputs):
                 found[:, part] = np.take_along_axis(every, targets[:, part, None], 2)[..., 0]
                 progress(done + rows * min(part.stop, span), len(scores))
