@@ -11,6 +11,7 @@ VULKAN_CODEGEN = Setup("vulkan-desktop", "codegen")
 SETUPS = CPU, CPU_CODEGEN, PORTABLE, DESKTOP, VULKAN_CODEGEN
 # Building is what takes the time, so the subset is chosen by bundle. The CPU's tiled kernels run every case.
 # Most cases share the bundle with the usual sizes, and those run on every kernel choice of both devices.
+# Those with `codegen` are slow.
 USUAL = [
     (CPU, "f32"),
     (CPU, "f16"),
@@ -24,11 +25,10 @@ FOR_PYTORCH = "fused_options", "layer", "layer_every_option", "reset", "lengths"
 ALSO = {
     "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
     "fused_ragged": [(PORTABLE, "bf16")],
-    "layer_ragged": [(PORTABLE, "f16")],
 }
 SLOW = {"ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")], "wide_grid": [(PORTABLE, "bf16")]}
 SLOW |= dict.fromkeys(("reset", "lengths"), ((PORTABLE, "bf16"), (CPU_CODEGEN, "f32")))
-SLOW |= {"layer_every_option": [(DESKTOP, "f32")]}
+SLOW |= {"layer_every_option": [(DESKTOP, "f32")], "layer_ragged": [(PORTABLE, "f16")]}
 
 
 def runs(case, turn, chosen, everything, slow):
@@ -36,7 +36,11 @@ def runs(case, turn, chosen, everything, slow):
     if everything or (chosen and case.entries is None):
         return [(setup, dtype) for setup in ([chosen] if chosen else SETUPS) for dtype in setup.dtypes(case)]
     if case.entries is None:
-        return [(setup, dtype) for setup, dtype in USUAL if dtype in case.dtypes]
+        return [
+            (setup, dtype)
+            for setup, dtype in USUAL
+            if dtype in case.dtypes and (slow or setup.kernels != "codegen")
+        ]
     dtypes = ["f32"] if case.name in FOR_PYTORCH and not chosen else (chosen or CPU).dtypes(case)
     own = [(chosen or CPU, dtypes[turn % len(dtypes)])] if dtypes else []
     return own if chosen else own + ALSO.get(case.name, []) + list(SLOW.get(case.name, [])) * slow

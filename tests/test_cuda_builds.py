@@ -82,15 +82,9 @@ def test_each_entry_point_runs_the_kernels_that_are_listed(group):
     assert found == listed[listed.index(found.partition("\n")[0]) :][: len(found)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("architecture", "dtype"),
-    [
-        ("sm90", "bf16"),
-        *(
-            pytest.param(*each, marks=pytest.mark.slow)
-            for each in [("sm90", "f32"), ("sm80", "f16"), ("sm80", "f32")]
-        ),
-    ],
+    ("architecture", "dtype"), [("sm90", "bf16"), ("sm90", "f32"), ("sm80", "f16"), ("sm80", "f32")]
 )
 def test_the_ops_and_the_layer_assemble_and_only_the_listed_kernels_spill(tmp_path, architecture, dtype):
     built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER])

@@ -236,6 +236,7 @@ def test_refusals():
     assert np.isnan(logits).all((1, 2)).tolist() == [False, True, True]
 
 
+@pytest.mark.slow
 def test_the_example_trains_on_two_devices_and_its_checkpoint_builds(tmp_path):
     (text := tmp_path / "text").write_text("abcdefg" * 200)
     sizes = "--layers=1 --heads=2 --embd=16 --latent=16 --steps=300 --batch=2 --time=16"

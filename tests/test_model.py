@@ -211,7 +211,7 @@ def test_the_sizes_of_a_model_are_not_its_vocabulary(example):
     assert bundle.read(FORMAT_1.with_name("format-2") / "model").manifest.embd == 7
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 @pytest.mark.parametrize(
     ("vocabulary", "embd"), [(50257, 7), pytest.param(262144, 136, marks=pytest.mark.slow)]
 )

@@ -22,7 +22,7 @@ from tests import primitives
             group,
             free,
             id=f"{group}-{'free' if free else 'fixed'}",
-            marks=[] if free else pytest.mark.slow,
+            marks=[] if free and group in ("elementwise", "indexing") else pytest.mark.slow,
         )
         for group in primitives.GROUPS
         for free in (True, False)

@@ -154,8 +154,10 @@ def test_a_window_is_kept_and_never_passed(every, shared, tmp_path, arguments):
     models.build(tmp_path / "out", tmp_path / "windowed", target="cpu", modules_only=True)
     model, net = models.load(tmp_path / "out"), BDH.load(tmp_path / "windowed")
     (stream := model.stream()).feed([1] * 6)
-    assert len(list(model.generate_tokens([1, 2], 5))) == 5
-    assert len(list(model.generate_tokens([1] * 9, 20, window=True))) == 20
+    # With these odds and this seed, the end token does not come.
+    flat = {"temperature": 1e9, "seed": 0}
+    assert len(list(model.generate_tokens([1, 2], 5, **flat))) == 5
+    assert len(list(model.generate_tokens([1] * 9, 20, window=True, **flat))) == 20
     for past in (
         lambda: stream.feed([1]),
         lambda: model.generate_tokens([1, 2], 6),
