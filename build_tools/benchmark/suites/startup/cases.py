@@ -1,7 +1,9 @@
 from pathlib import Path
 
+from dragon_iree.bundle import OPS
+
 COMMAND = ("-m", "dragon_iree")
-BUILD = "build --heads 4 --embd 256 --latent 8192 --target cpu -o ops"
+BUILD = f"build --heads 4 --embd 256 --latent 8192 --entries {','.join(OPS)} --target cpu -o ops"
 FIRST_RESULT = """
 import numpy as np
 from dragon_iree import runtime
