@@ -15,6 +15,7 @@ ELEMENTS = DTYPES | {"i32": np.dtype(np.int32)}
 # Its weights may also be bytes.
 STORED = ELEMENTS | {"i8": np.dtype(np.int8)}
 ELEMENT_NAMES = {dtype: name for name, dtype in STORED.items()}
+STATES = "f32", "bf16"
 
 
 def dtype_name(dtype: Any) -> str:
@@ -25,3 +26,10 @@ def dtype_name(dtype: Any) -> str:
         return NAMES[np.dtype(dtype)]
     except (TypeError, KeyError):
         raise DragonError(f"dtype: got {dtype!r}, needs one of {', '.join(DTYPES)}") from None
+
+
+def state_name(state: Any) -> str:
+    """That of a model's rho, which passes f16's range."""
+    if not isinstance(state, str) or state not in STATES:
+        raise DragonError(f"state: got {state!r}, needs {' or '.join(STATES)}")
+    return state

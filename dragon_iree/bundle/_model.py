@@ -23,10 +23,10 @@ def checked(manifest: Manifest) -> Manifest:
         raise ValueError("a model needs its weights, and the functions prefill and decode")
     if any(target.dispatches.keys() != entries.keys() for target in manifest.targets):
         raise ValueError("its functions are not those of its modules")
-    given = {tensor.name: tensor.shape for tensor in entries["prefill"].inputs}
+    given = {tensor.name: tensor for tensor in entries["prefill"].inputs}
     match given.get("rho.0"):
-        case ("B", int(heads), int(latent), int(embd)) if layers <= len(given):
-            state = [Tensor(f"rho.{layer}", "f32", ("B", heads, latent, embd)) for layer in range(layers)]
+        case Tensor(_, "f32" | "bf16", ("B", int(heads), int(latent), int(embd))) if layers <= len(given):
+            state = [replace(given["rho.0"], name=f"rho.{layer}") for layer in range(layers)]
         case _:
             raise ValueError(f"prefill needs a rho of [B,H,N,D] for each of its {layers} layers")
     state = [

@@ -37,6 +37,7 @@ def build(
     layers: Annotated[int | None, _for(MODEL, "Needed unless a saved config has it.")] = None,
     context: Annotated[int | None, _for(MODEL, "How many tokens it was trained on.")] = None,
     weights: Annotated[str | None, _for(MODEL, "f32, bf16 or int8. Default: as --dtype.")] = None,
+    state: Annotated[str | None, _for(MODEL, "f32, or bf16 for streams of half the size.")] = None,
     rope: _model.Rope = None,
     rope_theta: _model.RopeTheta = None,
     decay: _model.Decay = None,
@@ -64,7 +65,7 @@ def build(
     model = _given(
         layers=layers, context=context, weights=weights, rope=rope, rope_theta=rope_theta, decay=decay,
         threshold=threshold, blocks=blocks, norm=norm, norm_eps=norm_eps, tied_head=tied_head,
-        tokenizer=tokenizer,
+        tokenizer=tokenizer, state=state,
     )  # fmt: skip
     if checkpoint and ops:
         raise DragonError(f"--{next(iter(ops))}: does not go with --checkpoint, whose tensors give the sizes")
@@ -75,7 +76,7 @@ def build(
     if not checkpoint and (missing := [name for name in ("heads", "embd", "latent") if name not in ops]):
         raise DragonError(f"--{missing[0]}: is missing; pass --heads, --embd and --latent, or --checkpoint")
     if checkpoint:
-        model.pop("weights", None)
+        stored = {name: model.pop(name) for name in ("weights", "state") if name in model}
         saved = _checkpoints.read(checkpoint, **_model.parsed(model))
         print(*saved.summary(), sep="\n", flush=True)
     with progress(log=True) as show:
@@ -84,7 +85,7 @@ def build(
             keep_ir=keep_ir, progress=show,
         )  # fmt: skip
         if checkpoint:
-            built = compile_model(output, saved, weights=weights, **options)
+            built = compile_model(output, saved, **stored, **options)
         else:
             built = compiler.build(output, **ops, **options)
     print(f"{built.path}: " + ", ".join(f"{each.name} ({each.kernels})" for each in built.manifest.targets))

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NamedTuple
 
+from dragon_iree._core.dtypes import F32
+
 # An int, or a symbolic size.
 Size = Any
 # Anything with a shape and a dtype.
@@ -33,3 +35,7 @@ def fields(*groups: Any, **arrays: Array) -> dict[str, Array]:
     for name, each in (*(("", group) for group in groups if group), *arrays.items()):
         named |= each._asdict() if hasattr(each, "_asdict") else {name: each}
     return named
+
+
+def state_dtype(initial: Array) -> Any:
+    return F32 if initial is None else initial.dtype

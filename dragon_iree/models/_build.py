@@ -11,14 +11,12 @@ import numpy as np
 
 from dragon_iree import BlockPattern, DragonError, _checkpoints, bundle
 from dragon_iree._core.config import as_json
-from dragon_iree._core.dtypes import DTYPES, dtype_name
+from dragon_iree._core.dtypes import DTYPES, dtype_name, state_name
 from dragon_iree._core.errors import Unsupported
 from dragon_iree._tokenizers.kinds import Bytes
 from dragon_iree.models import _weights
 
 MOST_LAYERS = 256
-# The most bytes in one buffer that every Vulkan device binds.
-SLAB_BYTES = 2**27
 # The names of its attachments.
 TOKENIZER, CHAT = "tokenizer", "chat.json"
 
@@ -29,12 +27,6 @@ def attachment(opened: bundle.Bundle, name: str) -> bytes | None:
     )
 
 
-def _slabs(array: np.ndarray, axis: int, embd: int) -> Any:
-    """The array, or where its vocabulary makes it too large for one buffer, a list of its parts."""
-    span, size = max(SLAB_BYTES // (4 * embd) // 128, 1) * 128, array.shape[axis]
-    return array if 4 * array.size <= SLAB_BYTES else np.split(array, range(span, size, span), axis)
-
-
 def build(
     output: str | os.PathLike[str],
     checkpoint: str | os.PathLike[str],
@@ -42,6 +34,7 @@ def build(
     layers: int | None = None,
     dtype: str = "f32",
     weights: str | None = None,
+    state: str = "f32",
     rope: bool | None = None,
     rope_theta: float | None = None,
     decay: str | float | Sequence[float] | None = None,
@@ -62,6 +55,8 @@ def build(
     Args:
         dtype: "f32" or "bf16", for the ops over many tokens. One token is computed in f32.
         weights: "f32", "bf16" or "int8", in which the three large weights are stored. By default `dtype`.
+            "int8" also covers the embedding and the head.
+        state: "f32" or "bf16", in which a stream is stored.
         tokenizer: "bytes", a file, a folder, or a model's name on the Hugging Face hub.
         options: `target` and the rest of those of `compiler.build_functions`.
     """
@@ -70,7 +65,7 @@ def build(
         pattern=pattern, norm=norm, norm_eps=norm_eps, tied_head=tied_head, context=context,
         tokenizer=tokenizer,
     )  # fmt: skip
-    return compile_model(output, saved, dtype=dtype, weights=weights, **options)
+    return compile_model(output, saved, dtype=dtype, weights=weights, state=state, **options)
 
 
 def compile_model(
@@ -79,6 +74,7 @@ def compile_model(
     *,
     dtype: str = "f32",
     weights: str | None = None,
+    state: str = "f32",
     **options: Any,
 ) -> bundle.Bundle:
     from dragon_iree import compiler
@@ -90,27 +86,27 @@ def compile_model(
     layers, vocabulary, (heads, embd, latent) = config.layers, config.vocabulary, tensors["encoder"].shape
     if layers > MOST_LAYERS:
         raise DragonError(f"layers: got {layers}, and the limit is {MOST_LAYERS}")
+    if state_name(state) == "bf16" and heads * latent * embd % 2:
+        raise DragonError("state: bf16 needs an even H * N * D, as devices copy whole words; use f32")
     packed = _weights.packed(tensors, config, stored)
-    head = tensors["embed.weight"].T if config.tied_head else tensors["lm_head"]
-    packed["embed"] = _slabs(tensors["embed.weight"], 0, embd)
-    packed["lm_head"] = _slabs(head[None].astype(DTYPES[dtype]), 2, embd)
+    packed |= _weights.vocabulary(tensors, config, stored, dtype)
 
-    state = {"position": "i32[B]"} | {
-        f"rho.{layer}": f"f32[B,{heads},{latent},{embd}]" for layer in range(layers)
+    carried = {"position": "i32[B]"} | {
+        f"rho.{layer}": f"{state}[B,{heads},{latent},{embd}]" for layer in range(layers)
     }
     random = np.random.default_rng(0)
     forward: Any = _bdh.forward
     # Where a flag file has one value for a whole state, it is the first: zero.
-    example: dict[str, Any] = {name: np.append(0, random.standard_normal(4098) / 8) for name in state}
+    example: dict[str, Any] = {name: np.append(0, random.standard_normal(4098) / 8) for name in carried}
     example |= {"tokens": random.integers(vocabulary, size=1000), "position": [1_000_000, 0]}
     if (packed["decay"] != 1).any():
-        state["scale"], forward = f"f32[B,{heads}]", _bdh.forward_with_scale
+        carried["scale"], forward = f"f32[B,{heads}]", _bdh.forward_with_scale
 
     def function(time: int | str, *scales: float, last: bool = False) -> Any:
-        more = {"scale": scales} if "scale" in state else {}
+        more = {"scale": scales} if "scale" in carried else {}
         return compiler.Function(
-            functools.partial(forward, last=last),
-            {"tokens": f"i32[B,{time}]", **state},
+            functools.partial(forward, dtype=DTYPES[dtype], state=state, last=last),
+            {"tokens": f"i32[B,{time}]", **carried},
             example | more,
             large=not last,
         )
@@ -119,7 +115,7 @@ def compile_model(
     functions = {"prefill": function("T", 1, 0.3, -2), "decode": function(1, 2.0**-42, 1, 0.3)}
     functions["prefill_last"] = function("T", 1, 0.3, -2, last=True)
     functions["activations"] = compiler.Function(
-        _bdh.activations,
+        functools.partial(_bdh.activations, dtype=DTYPES[dtype]),
         {"tokens": "i32[B,T]", "x": f"f32[B,1,T,{embd}]", "layer": "i32[]"},
         {"tokens": example["tokens"], "layer": [0]},
         large=False,

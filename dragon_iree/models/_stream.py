@@ -22,6 +22,8 @@ from dragon_iree.runtime import _rows
 
 # Longer input goes in pieces, so that memory does not grow with it. A CUDA GPU needs long ones to be busy.
 PIECE, CUDA_PIECE = 512, 4096
+# A prefill reads and writes all of the state, so that this many tokens are faster one at a time.
+FEW = 4
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 # Each model's encoder_v on the host, once `synapses` has read it.
 _encoders: "weakref.WeakKeyDictionary[runtime.Module, np.ndarray]" = weakref.WeakKeyDictionary()
@@ -168,7 +170,7 @@ class Stream:
                 "no room for that; feed fewer at a time, or pass last=True"
             ) from None
         while done < time:
-            piece = rows[:, done : done + max(self._piece // batch, 1)]
+            piece = rows[:, done : done + (1 if time <= FEW else max(self._piece // batch, 1))]
             try:
                 results = self._advance(piece, last)
             except Unsupported:
@@ -285,9 +287,9 @@ class Stream:
         return rows @ _encoders[self._module][head, targets].T
 
     def _on_the_host(self, name: str) -> np.ndarray:
-        """A layer's state, with its scale."""
+        """A layer's state in f32, with its scale."""
         return (
-            np.asarray(self._state[name])
+            np.asarray(self._state[name]).astype(np.float32, copy=False)
             * np.asarray(self._state.get("scale", np.float32(1)))[..., None, None]
         )
 

@@ -12,6 +12,8 @@ from dragon_iree._core.config import BETA, EPS, GAMMA, constants, from_json
 from dragon_iree._core.dtypes import DTYPES, F32
 
 STORED = "f32", "bf16", "int8"
+# The most bytes in one buffer that every Vulkan device binds.
+SLAB_BYTES = 2**27
 
 
 def _rows(rows: np.ndarray, stored: str) -> dict[str, np.ndarray]:
@@ -34,6 +36,27 @@ def packed(tensors: Mapping[str, np.ndarray], config: BDHConfig, stored: str) ->
         "encoder_v": _rows(tensors["encoder_v"].swapaxes(1, 2), stored),
         "decoder": _rows(tensors["decoder"].reshape(config.heads, config.latent, config.embd), stored),
         **options,
+    }
+
+
+def vocabulary(tensors: Mapping[str, np.ndarray], config: BDHConfig, stored: str, dtype: str) -> dict[str, Any]:
+    """The embedding [V,D] and the head [1,D,V]. Where one buffer cannot hold them, each is a list of slabs."""
+    embed = tensors["embed.weight"]
+    head, span = embed if config.tied_head else tensors["lm_head"].T, SLAB_BYTES // (4 * config.embd)
+    span = max(span // 128, 1) * 128
+
+    def slabs(array: np.ndarray, axis: int = 0) -> Any:
+        return array if 4 * embed.size <= SLAB_BYTES else np.split(array, range(span, len(embed), span), axis)
+
+    if stored != "int8":
+        return {"embed": slabs(embed), "lm_head": slabs(head.T[None].astype(DTYPES[dtype]), 2)}
+    first, last = _rows(embed, stored), _rows(head, stored)
+    words = np.ascontiguousarray(np.pad(first["rows"], ((0, 0), (0, -config.embd % 4)))).view("<i4")
+    return {
+        "embed": slabs(words),
+        "embed_scales": first["scales"],
+        "lm_head": slabs(last["rows"].T[None], 2),
+        "lm_head_scales": slabs(last["scales"]),
     }
 
 

@@ -4,7 +4,7 @@ import math
 
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Decay
-from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, tiles_over
+from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, state_dtype, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
 
@@ -90,7 +90,7 @@ def chunk_states(
         "chunk_states", "chunk_states", batch * heads * each, tile=tile, query=query, probe=other,
         initial=weights["powers"] if initial is None else initial, decayed=decayed, **weights,
         states=Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
-        final=Result((batch, heads, latent, embd) if final else (1,), F32),
+        final=Result((batch, heads, latent, embd) if final else (1,), state_dtype(initial)),
         terms=None if probe is None else Result((heads, batch * each), F32),
         B=batch, T=time, reverse=reverse, has_initial=initial is not None, has_probe=has_probe,
         wants_final=final, H=heads, N=latent, D=embd, C=chunk,
@@ -144,7 +144,7 @@ def step(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> 
     spans, context = tiles_over(latent, tiling.step_span), Result((batch, heads, 1, embd), query.dtype)
     results = on.each_vector(
         "step", batch * heads * spans, embd, **on.by_blocks(embd),
-        rho=rho, query=query, value=value, decay=decay, final=Result(rho.shape, F32),
+        rho=rho, query=query, value=value, decay=decay, final=Result(rho.shape, rho.dtype),
         parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
         share=heads // value.shape[1], H=heads, N=latent, D=embd, SPAN=tiling.step_span,
     )  # fmt: skip

@@ -70,7 +70,7 @@ def decode(
         first = on.run(
             "attend", "attend", batch * heads * spans, rho=rho, parts=parts, weight=encoder.rows,
             scales=encoder.scales, mask=relu.mask, **fields(rope), scale=scale, moved=moved,
-            decay=decay.g, threshold=relu.threshold, final=Result(rho.shape, F32), work=work,
+            decay=decay.g, threshold=relu.threshold, final=Result(rho.shape, rho.dtype), work=work,
             count=count, has_residual=bool(finals), in_place=False, **sizes,
         )  # fmt: skip
         count = heads * spans

@@ -6,7 +6,7 @@ from typing import Any
 from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Decay
-from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, fields, tiles_over
+from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, fields, state_dtype, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
@@ -53,7 +53,7 @@ def _states_role(
         "query": query, "decayed": decayed, **_weights(decay),
         "initial": decay.g if initial is None else initial, "has_initial": initial is not None,
         "states": Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
-        "final": Result((batch, heads, latent, embd) if final else (1,), F32), "wants_final": final,
+        "final": Result((batch, heads, latent, embd) if final else (1,), state_dtype(initial)), "wants_final": final,
         "B": batch, "T": time, "H": heads, "N": latent, "D": embd, "CHUNK": chunk, "REVERSE": False,
         "BM": tile.m, "BN": tile.n, "BK": tile.k, "STAGES": tile.stages, "SCAN_TMA": tile.tma,
         "PRECISION": tile.precision,
@@ -202,7 +202,7 @@ def step(on: Launcher, query: Array, value: Array, rho: Array, decay: Array) -> 
     spans, context = tiles_over(latent, tile.k), Result((batch, heads, 1, embd), query.dtype)
     results = on.run(
         "step", bodies.step.step, batch * heads * spans * tiles_over(embd, tile.n), tile,
-        query=query, value=value, rho=rho, decay=decay, final=Result(rho.shape, F32),
+        query=query, value=value, rho=rho, decay=decay, final=Result(rho.shape, rho.dtype),
         parts=context if spans == 1 else Result((batch, heads, spans, embd), F32),
         B=batch, share=heads // value.shape[1],
         H=heads, N=latent, D=embd, SPAN=tile.k, BM=tile.m, BN=tile.n,

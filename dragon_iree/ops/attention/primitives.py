@@ -112,7 +112,7 @@ def chunk_states(
     probe: tuple[jax.Array, bool] | None = None,
     chunk: int,
 ) -> tuple[jax.Array, jax.Array | None, jax.Array | None]:
-    """Carries S <- g^C S + Q' decayed across the chunks, from `initial` or from zeros.
+    """Carries S <- g^C S + Q' decayed across the chunks, from zeros, or from `initial` and in its dtype.
 
     Returns the states, the final S if asked, and with `probe` the terms of C g^(C-1) sum(S * probe).
     `probe` is the forward scan's states, and whether that scan had an initial state.
@@ -121,11 +121,12 @@ def chunk_states(
     updates = contract("bhctn,bhctd->bhcnd", _chunks(query, chunk), _chunks(decayed, chunk))
     (batch, heads, _, latent, embd), time = updates.shape, query.shape[2]
     start = jnp.zeros((batch, heads, latent, embd), updates.dtype) if initial is None else initial
-    states, last = scan(state_weights(decay, time, chunk), updates, start, reverse=reverse)
+    factors = state_weights(decay, time, chunk)
+    states, last = scan(factors, updates, start.astype(updates.dtype), reverse=reverse)
     terms = None
     if probe is not None:
         terms = _terms(state_weights(decay, time, chunk, slope=True) * (states * probe[0]).sum(4).sum(3))
-    return states.astype(query.dtype), last if final else None, terms
+    return states.astype(query.dtype), last.astype(start.dtype) if final else None, terms
 
 
 @primitive
@@ -206,8 +207,9 @@ def _outer(query: jax.Array, value: jax.Array, decay: jax.Array) -> jax.Array:
 @primitive
 def step(query: jax.Array, value: jax.Array, rho: jax.Array, decay: jax.Array) -> tuple[jax.Array, jax.Array]:
     """One token: its context, and the state after it."""
-    context = contract("bhtn,bhnd->bhtd", query.astype(rho.dtype), rho)
-    return context.astype(query.dtype), decay[:, None, None] * rho + _outer(query, value, decay).squeeze(2)
+    context = contract("bhtn,bhnd->bhtd", query.astype(decay.dtype), rho.astype(decay.dtype))
+    final = decay[:, None, None] * rho + _outer(query, value, decay).squeeze(2)
+    return context.astype(query.dtype), final.astype(rho.dtype)
 
 
 @primitive

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dragon_iree._core import shapes
-from dragon_iree._core.dtypes import DTYPES, dtype_name
+from dragon_iree._core.dtypes import DTYPES, dtype_name, state_name
 from dragon_iree._core.errors import DragonError
 from dragon_iree._core.operands import Rope, Rows, Weights
 from dragon_iree.ops._arguments import floating, integers
@@ -62,7 +62,9 @@ def _compute_dtype(dtype: Any) -> Any:
     return DTYPES[name]
 
 
-def checked(x: Any, rhos: Any, weights: Any, position: Any, scale: Any, dtype: Any) -> tuple[Any, ...]:
+def checked(
+    x: Any, rhos: Any, weights: Any, position: Any, scale: Any, dtype: Any, state: str = "f32"
+) -> tuple[Any, ...]:
     x = floating("x", x)
     if not (isinstance(rhos, Sequence) and rhos):
         raise DragonError("rhos: needs a list with a state for each layer")
@@ -78,7 +80,7 @@ def checked(x: Any, rhos: Any, weights: Any, position: Any, scale: Any, dtype: A
         raise DragonError(f"weights: needs what `models.pack` gives ({error!r})") from None
     return (
         x.astype(sums),
-        [_sums("rhos", rho, shape, sums) for rho in rhos],
+        [_sums("rhos", rho, shape, sums if state_name(state) == "f32" else DTYPES[state]) for rho in rhos],
         layer,
         rope,
         None if scale is None else _sums("scale", scale, (batch, heads), sums),

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from dragon_iree._core.operands import Rope, Weights
+from dragon_iree._core.operands import Rope, Rows, Weights
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.layer import arguments, passes
 from dragon_iree.ops.norm.primitives import layer_norm
+from dragon_iree.ops.projection.primitives import input_gradient, merge_token, no_mask
 
 # A running scale stays between this and its inverse, which leaves rho most of f32's range.
 LEAST_SCALE = 2.0**-40
@@ -37,7 +38,9 @@ def decode(
     the weights of each latent whose `a` or `a * y` is 0.
     """
     x, finals = prefill(x, rhos, weights, rope, scale, dtype)
-    return x, finals if scale is None else [rho * (scale / moved)[:, :, None, None] for rho in finals]
+    if scale is not None:
+        finals = [(rho * (scale / moved)[:, :, None, None]).astype(rho.dtype) for rho in finals]
+    return x, finals
 
 
 def bdh_layers(
@@ -48,6 +51,7 @@ def bdh_layers(
     scale: Any = None,
     *,
     dtype: Any = None,
+    state: str = "f32",
 ) -> tuple[jax.Array, list[jax.Array], jax.Array | None]:
     """Embedded tokens through a layer for each rho. Its kernels have no gradient.
 
@@ -59,11 +63,12 @@ def bdh_layers(
         scale: [B,H], a factor of every rho, which starts at ones. One token's decay goes there, and not into
             all of rho. None is ones that stay so.
         dtype: that of the matmuls over many tokens. By default that of `x`.
+        state: "bf16" takes and returns the rhos in that. Their sums stay in f32.
 
     Returns:
-        (x, rhos, scale). All are f32.
+        (x, rhos, scale). All else is f32.
     """
-    x, rhos, layer, rope, scale, dtype = arguments.checked(x, rhos, weights, position, scale, dtype)
+    x, rhos, layer, rope, scale, dtype = arguments.checked(x, rhos, weights, position, scale, dtype, state)
     if x.shape[2] != 1:
         return *prefill(x, rhos, layer, rope, scale, dtype), scale
     moved = None
@@ -71,6 +76,16 @@ def bdh_layers(
         size = jnp.abs(carried := scale * layer.decay.g)
         moved = jnp.where((size >= LEAST_SCALE) & (size <= 1 / LEAST_SCALE), carried, 1)
     return *decode(x, rhos, layer, rope, scale, moved, dtype), moved
+
+
+def logits(x: Any, head: Any, scales: Any, dtype: Any) -> Any:
+    """x [B,1,T,D] times a `head` [1,D,V] as it is stored. One in int8 has `scales` [V]."""
+    if x.shape[2] == 1:
+        sums = merge_token(x, head)
+    else:
+        rows = Rows(head, None if scales is None else jnp.ones(head.shape[:2], x.dtype))
+        sums = input_gradient(x.astype(dtype), rows, no_mask(x), 1).astype(x.dtype)
+    return sums if scales is None else sums * scales
 
 
 def activations(

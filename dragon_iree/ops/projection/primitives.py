@@ -141,5 +141,5 @@ def no_mask(y: jax.Array) -> jax.Array:
 
 @primitive
 def merge_token(y: jax.Array, rows: jax.Array) -> jax.Array:
-    """`merge_heads` for one token, and a weight of [H,N,D]. A kernel may skip its rows where y is 0."""
-    return input_gradient(y, rows.mT, no_mask(y), 1)
+    """`merge_heads` for one token, and [H,N,D] of any dtype. A kernel may skip the rows where y is 0."""
+    return input_gradient(y, rows.astype(y.dtype).mT, no_mask(y), 1)

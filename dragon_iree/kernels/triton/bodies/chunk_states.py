@@ -38,7 +38,7 @@ def _scan(
     g = head_decay(decay, starts, lengths, bh, T, H)
     S = tl.zeros((BM, BN), tl.float32)
     if has_initial:
-        S = matrices(initial, B * H, N, D, BM, BN, False).load(bh, n, d)
+        S = matrices(initial, B * H, N, D, BM, BN, False).load(bh, n, d).to(tl.float32)
     # Otherwise Triton carries S through the loop twice, as loaded and as multiplied, and spills both.
     S = in_mma_layout(S)
     dg = 0.0
