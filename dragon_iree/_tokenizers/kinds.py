@@ -5,6 +5,7 @@ import functools
 import importlib
 import json
 import operator
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -15,6 +16,9 @@ BYTES = 256
 UNKNOWN = "\ufffd"
 # The names that Hugging Face's tokenizers give the token that ends a document.
 ENDS = "<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]"
+# A byte that prints is its own letter, and the others take those from U+0100 on.
+_UNPRINTED = [*range(33), *range(127, 161), 173]
+LETTERS = {chr(BYTES + _UNPRINTED.index(byte) if byte in _UNPRINTED else byte): byte for byte in range(BYTES)}
 # Takes the next id and whether it is the last, and gives the text that it completes.
 Step = Callable[[int, bool], str]
 
@@ -24,6 +28,15 @@ def library(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError:
         raise Unsupported(f"tokenizer: needs the package {name}; install the extra `tokenizers`") from None
+
+
+def _spelled(name: str) -> bytes:
+    """The bytes that a token's name spells: as <0xE2>, or with a letter for each, as GPT-2's do."""
+    if found := re.fullmatch(r"<0x([0-9A-Fa-f]{2})>", name):
+        return bytes.fromhex(found[1])
+    if set(name) <= LETTERS.keys():
+        return bytes(LETTERS[each] for each in name)
+    return name.replace("\u2581", " ").encode()
 
 
 class Tokenizer(ABC):
@@ -81,6 +94,18 @@ class Tokenizer(ABC):
             raise DragonError(f"ids: got {type(ids).__name__}, needs one row of integers") from None
         return self._decode([each for each in numbers if 0 <= each < self.size])
 
+    def _raw(self, token: int) -> bytes:
+        """The bytes of a token that is no whole character."""
+        return UNKNOWN.encode()
+
+    def pieces(self) -> list[bytes]:
+        """The UTF-8 that each id adds within a text, for a runner that lacks the tokenizer's library."""
+        # At the start of a text a token may lose its space, so each follows a plain one.
+        before = next(([each] for each in range(self.size) if self._decode([each]).isalnum()), [])
+        start = len(self._decode(before))
+        texts = (self._decode([*before, each])[start:] for each in range(self.size))
+        return [self._raw(token) if UNKNOWN in text else text.encode() for token, text in enumerate(texts)]
+
     def stream(self, prompt: Sequence[int]) -> Step:
         """Decodes the ids that follow `prompt` as they come. A character is held back until it is whole."""
         # A token's text depends on those before it, so a few stay. `edges` are where characters end.
@@ -137,6 +162,9 @@ class Bytes(Tokenizer):
     def _decode(self, ids: list[int]) -> str:
         return self._bytes(ids).decode(errors="replace")
 
+    def _raw(self, token: int) -> bytes:
+        return self._bytes([token])
+
     def stream(self, prompt: Sequence[int]) -> Step:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         # The prompt may end within a character.
@@ -150,7 +178,7 @@ class Characters(Tokenizer):
     kind = "characters"
 
     def __init__(self, chars: Sequence[str], special: dict[str, int] | None = None) -> None:
-        special = self._special = special or {}
+        special = self.special = special or {}
         if not (chars and all(type(each) is int and 0 <= each < len(chars) for each in special.values())):
             raise ValueError("it needs characters, and special ids that are among them")
         plain = {place: each for place, each in enumerate(chars) if place not in special.values()}
@@ -168,12 +196,12 @@ class Characters(Tokenizer):
 
     @property
     def end(self) -> int | None:
-        return self._special.get("eos")
+        return self.special.get("eos")
 
     def _encode(self, text: str) -> list[int]:
-        if "unk" not in self._special and (lacking := set(text) - self._ids.keys()):
+        if "unk" not in self.special and (lacking := set(text) - self._ids.keys()):
             raise DragonError(f"text: has {min(lacking)!r}, which is not among the model's characters")
-        return [self._ids[each] if each in self._ids else self._special["unk"] for each in text]
+        return [self._ids[each] if each in self._ids else self.special["unk"] for each in text]
 
     def _decode(self, ids: list[int]) -> str:
         return "".join(self._texts[each] for each in ids)
@@ -214,6 +242,9 @@ class HuggingFace(Tokenizer):
     def _decode(self, ids: list[int]) -> str:
         return self._own.decode(ids)
 
+    def _raw(self, token: int) -> bytes:
+        return _spelled(self._own.id_to_token(token))
+
 
 class SentencePiece(Tokenizer):
     kind = "SentencePiece"
@@ -240,6 +271,9 @@ class SentencePiece(Tokenizer):
 
     def _decode(self, ids: list[int]) -> str:
         return self._own.decode(ids) if ids else ""
+
+    def _raw(self, token: int) -> bytes:
+        return _spelled(self._own.id_to_piece(token))
 
 
 def parse(content: bytes) -> Tokenizer:

@@ -1,22 +1,25 @@
-"""What IREE decided for a CUDA module's entry points, as data: their kernels, grids and places in memory.
+"""What IREE decided for a module's entry points, as data: their kernels, grids and places in memory.
 
-With it a caller can launch the module's own kernels on any CUDA stream. docs/format.md describes the file.
+With it a caller can launch a CUDA module's own kernels on any CUDA stream, and `export` can drive a CPU's
+from C. docs/format.md describes the file.
 """
 
 from msgspec import Struct
 
-# A number, "B", "T", or "$" and the number of a step of its entry point's formula.
+# A number, "B", "T", or "$" and the number of a step of its entry point's formula. On a CPU also "=" and the
+# number of a result, which is 1 if that has the storage of its input.
 Size = str
-# An entry point's inputs, results and scratch are numbered in that order. This is one, and a byte within it.
+# An entry point's inputs, results and scratch, and then the weights, are numbered in that order. This is
+# one, and a byte within it.
 Place = tuple[int, Size]
 
 
 class Kernel(Struct, frozen=True):
     name: str
-    # The first byte of its PTX within the .vmfb, and the length.
-    ptx: tuple[int, int]
-    threads: tuple[int, int, int]
-    shared_bytes: int
+    # On CUDA: the first byte of its PTX within the .vmfb, and the length.
+    ptx: tuple[int, int] = 0, 0
+    threads: tuple[int, int, int] = 1, 1, 1
+    shared_bytes: int = 0
 
 
 class Launch(Struct, tag="launch"):
@@ -44,6 +47,9 @@ class Steps(Struct):
     commands: list[Launch | Fill | Copy]
 
 
-class Schedule(Struct):
+class Schedule(Struct, omit_defaults=True):
     kernels: list[Kernel]
     entries: dict[str, Steps]
+    # The weights by name, and the contents of those that are a function's constants.
+    weights: list[str] = []  # noqa: RUF012
+    constants: dict[str, bytes] = {}  # noqa: RUF012

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from dragon_iree import DragonError, __version__
-from dragon_iree.cli import _bench, _build, _conformance, _generate, _inspect, _score, _serve, _train, _verify
+from dragon_iree.cli import (
+    _bench,
+    _build,
+    _conformance,
+    _export,
+    _generate,
+    _inspect,
+    _score,
+    _serve,
+    _train,
+    _verify,
+)
 
 app = typer.Typer(
     help="Train the BDH model, and build, check and run ahead-of-time bundles of it and its two hot ops.",
@@ -18,6 +29,7 @@ app = typer.Typer(
 for command in (
     _train.train,
     _build.build,
+    _export.export,
     _verify.verify,
     _generate.generate,
     _score.score,

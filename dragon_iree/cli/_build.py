@@ -1,5 +1,8 @@
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -20,8 +23,14 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def build(
-    output: Annotated[Path, typer.Option("-o", "--output", help="The bundle's folder.")],
+class Subject(NamedTuple):
+    """What is compiled: a checkpoint's model, or else the ops. `options` are their builder's."""
+
+    saved: _checkpoints.Checkpoint | None
+    options: dict[str, Any]
+
+
+def subject(
     heads: Annotated[int | None, _for(OPS, "H, the number of heads.")] = None,
     embd: Annotated[int | None, _for(OPS, "D, the embedding size.")] = None,
     latent: Annotated[int | None, _for(OPS, "N, the latent size of one head.")] = None,
@@ -47,20 +56,8 @@ def build(
     norm_eps: _model.NormEps = None,
     tied_head: _model.TiedHead = None,
     dtype: Annotated[str, typer.Option(help="f32, f16 or bf16.")] = "f32",
-    target: Annotated[
-        str | None,
-        typer.Option(help="Some of cpu, vulkan, cuda, or one like cpu-avx2. Default: what runs here."),
-    ] = None,
-    kernels: Annotated[str, typer.Option(help="auto, tensor-core, tiled or codegen.")] = "auto",
-    modules_only: Annotated[
-        bool, typer.Option("--modules-only", help="Leave out the StableHLO and the checks.")
-    ] = False,
     cache: Annotated[bool, typer.Option(help="Reuse, and keep, the parts of earlier builds.")] = True,
-    keep_ir: Annotated[bool, typer.Option("--keep-ir", help="Save each stage in OUTPUT.ir.")] = False,
-) -> None:
-    """Compile the two ops, or the model in a checkpoint, into a bundle. Needs no GPU."""
-    from dragon_iree import compiler
-
+) -> Subject:
     ops = _given(heads=heads, embd=embd, latent=latent, entries=entries)
     model = _given(
         layers=layers, context=context, weights=weights, rope=rope, rope_theta=rope_theta, decay=decay,
@@ -75,17 +72,52 @@ def build(
         )
     if not checkpoint and (missing := [name for name in ("heads", "embd", "latent") if name not in ops]):
         raise DragonError(f"--{missing[0]}: is missing; pass --heads, --embd and --latent, or --checkpoint")
-    if checkpoint:
-        stored = {name: model.pop(name) for name in ("weights", "state") if name in model}
-        saved = _checkpoints.read(checkpoint, **_model.parsed(model))
-        print(*saved.summary(), sep="\n", flush=True)
+    if not checkpoint:
+        return Subject(None, ops | {"dtype": dtype, "cache": cache})
+    stored = {name: model.pop(name) for name in ("weights", "state") if name in model}
+    saved = _checkpoints.read(checkpoint, **_model.parsed(model))
+    print(*saved.summary(), sep="\n", flush=True)
+    return Subject(saved, stored | {"dtype": dtype, "cache": cache})
+
+
+def with_subject(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the flags of `subject` in place of its first argument. Typer has no groups of flags."""
+    shared, own = inspect.signature(subject), inspect.signature(command)
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> None:
+        from dragon_iree import compiler  # noqa: F401  In the slim install, this says what is missing.
+
+        command(subject(**{name: flags.pop(name) for name in shared.parameters}), **flags)
+
+    parameters = [*list(own.parameters.values())[1:], *shared.parameters.values()]
+    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+@with_subject
+def build(
+    what: Subject,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The bundle's folder.")],
+    target: Annotated[
+        str | None,
+        typer.Option(help="Some of cpu, vulkan, cuda, or one like cpu-avx2. Default: what runs here."),
+    ] = None,
+    kernels: Annotated[str, typer.Option(help="auto, tensor-core, tiled or codegen.")] = "auto",
+    modules_only: Annotated[
+        bool, typer.Option("--modules-only", help="Leave out the StableHLO and the checks.")
+    ] = False,
+    keep_ir: Annotated[bool, typer.Option("--keep-ir", help="Save each stage in OUTPUT.ir.")] = False,
+) -> None:
+    """Compile the two ops, or the model in a checkpoint, into a bundle. Needs no GPU."""
+    from dragon_iree import compiler
+
     with progress(log=True) as show:
-        options = _given(
-            dtype=dtype, target=target, kernels=kernels, modules_only=modules_only, cache=cache,
-            keep_ir=keep_ir, progress=show,
-        )  # fmt: skip
-        if checkpoint:
-            built = compile_model(output, saved, **stored, **options)
-        else:
-            built = compiler.build(output, **ops, **options)
+        options = what.options | _given(
+            target=target, kernels=kernels, modules_only=modules_only, keep_ir=keep_ir, progress=show
+        )
+        built = (
+            compile_model(output, what.saved, **options) if what.saved else compiler.build(output, **options)
+        )
     print(f"{built.path}: " + ", ".join(f"{each.name} ({each.kernels})" for each in built.manifest.targets))

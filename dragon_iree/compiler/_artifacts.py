@@ -53,7 +53,7 @@ def finished(
     if "buffers" in needs:
         # IREE's own shaders, between our kernels, may bind more buffers than ours do.
         needs["buffers"] = max(buffers, needs["buffers"])
-    files = {f"{spec.name}.vmfb": vmfb}
+    files = {spec.name + (".o" if spec.library else ".vmfb"): vmfb}
     if schedule:
         files[f"{spec.name}.schedule.json"] = msgspec.json.encode(schedule)
     file, *others = (bundle.File.holding(*each) for each in files.items())
@@ -91,10 +91,10 @@ def module(
     return _compiled(_programs(request), request.heads, spec, chosen, progress, stages)
 
 
-def extras(request: Request) -> Files:
+def extras(request: Request, for_library: bool = False) -> Files:
     files = plain_stablehlo(programs := _programs(request))
     for program in programs:
-        files |= test_vectors.files(program, request)
+        files |= test_vectors.files(program, request, for_library)
     return files
 
 

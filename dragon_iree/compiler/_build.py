@@ -51,11 +51,13 @@ def checked_request(heads: Any, embd: Any, latent: Any, dtype: Any, entries: Nam
 
 
 def choose(
-    target: Names | None, dtype: str, kernels: str, but: tuple[str, ...] = ()
+    target: Any, dtype: str, kernels: str, but: tuple[str, ...] = ()
 ) -> list[tuple[_targets.TargetSpec, str]]:
     """Each target to build, with the name of its kernels. The default ones leave out `but`."""
     if kernels not in KERNELS:
         raise DragonError(f"kernels: got {kernels!r}, needs one of {', '.join(KERNELS)}")
+    if isinstance(target, _targets.TargetSpec):
+        return [(target, "tiled")]
     specs = _targets.select(_target_names(target, but), dtype, kernels)
     return [(spec, _targets.kernels_for(spec, dtype, kernels, for_here=target is None)) for spec in specs]
 
@@ -108,7 +110,7 @@ def build(
     """
     request = checked_request(heads, embd, latent, dtype, entries)
     chosen = choose(target, request.dtype, kernels)
-    place = bundle.check_destination(output).resolve()
+    place, for_library = bundle.check_destination(output).resolve(), bool(chosen[0][0].library)
 
     def part(name: str, make: Callable[[], Files], *more: object, fresh: bool = False) -> Files:
         return _cache.cached((name, astuple(request), more), make) if cache and not fresh else make()
@@ -121,7 +123,7 @@ def build(
 
     def extras() -> Files:
         progress("exporting the portable StableHLO, and computing the checks")
-        return _artifacts().extras(request)
+        return _artifacts().extras(request, for_library)
 
     files = part("entries", lambda: _artifacts().entries(request))
     for number, (spec, name) in enumerate(chosen, 1):
@@ -130,5 +132,5 @@ def build(
         make = functools.partial(module, spec, name, label)
         files |= part("module", make, spec.name, spec.flags, spec.needs, name, fresh=keep_ir)
     if not modules_only:
-        files |= part("extras", extras)
+        files |= part("extras", extras, for_library)
     return assemble(output, request, files)

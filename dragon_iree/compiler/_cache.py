@@ -25,6 +25,7 @@ UNUSED = (
     "conformance",
     "cli",
     "models",
+    "export",
     "torch",
     "jax",
     "_frameworks",

@@ -41,7 +41,7 @@ class Function:
     large: bool = True
 
 
-def _check_functions(functions: Any) -> None:
+def check_functions(functions: Any) -> None:
     if not (
         isinstance(functions, Mapping)
         and functions
@@ -85,7 +85,7 @@ def build_functions(
     from dragon_iree.compiler.lowering import kernel_sets, pipeline
     from dragon_iree.compiler.test_vectors import for_functions
 
-    _check_functions(functions)
+    check_functions(functions)
     try:
         about = json.loads(json.dumps(dict(metadata or {}), allow_nan=False))
     except (TypeError, ValueError) as error:

@@ -47,6 +47,11 @@ class TargetSpec:
     binding_limit: int | None = None
     only_compiled: bool = False
 
+    @property
+    def library(self) -> str | None:
+        """The prefix of its symbols, if it is one of `_boards`."""
+        return self.needs.get("library")
+
     def offers(self, dtype: str) -> list[str]:
         return [name for name, choice in self.kernels.items() if dtype in choice.dtypes]
 

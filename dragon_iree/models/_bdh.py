@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from dragon_iree import ops
 from dragon_iree.ops.layer import stack
 
 
@@ -44,18 +43,21 @@ def forward(
     state: str,
     scale: Any = None,
     last: bool = False,
+    neurons: bool = False,
 ) -> dict[str, Any]:
     """`tokens` is [B,T], and `position` [B] counts the tokens before them. With `last`, the logits' T is 1.
 
-    The embedding and the head are each an array, or a list of slabs of the vocabulary.
+    With `neurons`, each layer's `a` is a result too. The embedding and the head are each an array, or a list of slabs of the vocabulary.
     """
     embedded, time = _embedded(weights, tokens), tokens.shape[1]
     dtype = _computed_in(dtype, embedded)
-    x, finals, scale = ops.bdh_layers(embedded, rhos, weights, position, scale, dtype=dtype, state=state)
+    x, finals, a, scale = stack.layers(
+        embedded, rhos, weights, position, scale, dtype, state, neurons=neurons
+    )
     x, heads = x[:, :, -1:] if last else x, jax.tree.leaves(weights["lm_head"])
     scales = jax.tree.leaves(weights.get("lm_head_scales")) or [None] * len(heads)
     logits = jnp.concatenate([stack.logits(x, *each, dtype) for each in zip(heads, scales, strict=True)], 3)
-    return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale}
+    return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale, "a": a}
 
 
 def activations(

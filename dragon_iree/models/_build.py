@@ -78,6 +78,15 @@ def compile_model(
     **options: Any,
 ) -> bundle.Bundle:
     from dragon_iree import compiler
+
+    return compiler.build_functions(output, **as_functions(saved, dtype, weights, state), **options)
+
+
+def as_functions(
+    saved: _checkpoints.Checkpoint, dtype: str, weights: str | None, state: str, neurons: bool = False
+) -> dict[str, Any]:
+    """The model as arguments of `compiler.build_functions`. With `neurons`, decode also gives each `a`."""
+    from dragon_iree import compiler
     from dragon_iree.models import _bdh
 
     if (dtype := dtype_name(dtype)) == "f16":
@@ -105,7 +114,9 @@ def compile_model(
     def function(time: int | str, *scales: float, last: bool = False) -> Any:
         more = {"scale": scales} if "scale" in carried else {}
         return compiler.Function(
-            functools.partial(forward, dtype=DTYPES[dtype], state=state, last=last),
+            functools.partial(
+                forward, dtype=DTYPES[dtype], state=state, last=last, neurons=neurons and time == 1
+            ),
             {"tokens": f"i32[B,{time}]", **carried},
             example | more,
             large=not last,
@@ -129,6 +140,4 @@ def compile_model(
     # Without the tokenizer's library, a warning has been given.
     with contextlib.suppress(Unsupported):
         about |= {"end": end} if saved.tokenizer and (end := saved.tokenizer.end) is not None else {}
-    return compiler.build_functions(
-        output, functions, weights=packed, metadata=about, attachments=attached, **options
-    )
+    return {"functions": functions, "weights": packed, "metadata": about, "attachments": attached}

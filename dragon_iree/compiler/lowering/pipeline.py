@@ -7,6 +7,7 @@ import os
 import shlex
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler.entries.program import Program
 from dragon_iree.compiler.frontend.export import stablehlo
 from dragon_iree.compiler.iree_workarounds import empty_grids, result_storage, scratch_order, spirv
-from dragon_iree.compiler.lowering import convention, schedules
+from dragon_iree.compiler.lowering import convention, objects, schedules
 from dragon_iree.compiler.lowering.builders import as_text
 from dragon_iree.compiler.lowering.kernel_sets import KernelSet
 from dragon_iree.compiler.lowering.splicer import Splicer
@@ -129,6 +130,7 @@ def culprit(programs: Sequence[Program], kernels: KernelSet, target: TargetSpec,
 
 
 class Compiled(NamedTuple):
+    # Or for a library, its object file.
     vmfb: bytes
     # By entry point, the formula of its scratch.
     scratch: dict[str, str]
@@ -141,8 +143,10 @@ def compile_module(
     spliced: Spliced, programs: Sequence[Program], kernels: KernelSet, target: TargetSpec, stages: Path | None
 ) -> Compiled:
     """`stages` is a folder for the IR."""
-    with writing_temporary_files():
-        dump = []
+    with writing_temporary_files(), tempfile.TemporaryDirectory(prefix="dragon-iree-") as folder:
+        dump, object_file = [], Path(folder, "kernels.o")
+        if target.library:
+            target = replace(target, flags=(*target.flags, *objects.flags(object_file)))
         if stages:
             exported = {f"exported/{name}.mlir": text for name, text in spliced.exported.items()}
             _save(stages, {**exported, "spliced.mlir": spliced.mlir, **kernels.objects})
@@ -150,8 +154,9 @@ def compile_module(
         run = functools.partial(_compile, kernels=kernels, target=target, more=dump)
         # IREE's own code may keep constants in the module, and a user's function may branch.
         is_ours = kernels.name != "codegen" and all(each.is_built_in for each in programs)
-        is_scheduled = target.device == "cuda" and is_ours
+        is_scheduled = (target.device == "cuda" and is_ours) or bool(target.library)
         flow = run(spliced.mlir, TO_FLOW + NOT_HERE * (target.device != "cpu") + IN_EACH_CALL * is_scheduled)
+        flow, constants = objects.without_constants(flow) if target.library else (flow, {})
         whole, scratch, buffers = convention.complete(
             _to_stream(result_storage.write_in_storage(flow, programs), target),
             entries := [program.entry for program in programs],
@@ -160,6 +165,12 @@ def compile_module(
         )
         if stages:
             _save(stages, {"phases/dragon_iree.7.stream.mlir": as_text(whole)})
+        if target.library:
+            schedule = schedules.read(
+                run(objects.named(run(whole, TO_SHADERS), target.library), TO_HAL), entries
+            )
+            schedule.constants = constants
+            return Compiled(object_file.read_bytes(), scratch, buffers, schedule)
         if target.mends_spirv:
             return Compiled(run(spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers)
         skips = target.device in ("cuda", "hip") and kernels.calls.may_be_empty
@@ -168,7 +179,7 @@ def compile_module(
         hal = run(exports := run(whole, TO_SHADERS), TO_HAL)
         vmfb = run(empty_grids.skip(hal) if skips else hal, FROM_HAL)
         try:
-            schedule = schedules.read(exports, hal, vmfb, entries) if is_scheduled else None
+            schedule = schedules.read(hal, entries, (exports, vmfb)) if is_scheduled else None
         except schedules.Unschedulable as error:
             logging.getLogger("dragon_iree").warning("%s; so %s has none", error, target.name)
             schedule = None

@@ -1,4 +1,4 @@
-"""Reads a CUDA module's schedule out of IREE's IR. After the hal phase an entry point has no loop."""
+"""Reads a module's schedule out of IREE's IR. After the hal phase an entry point has no loop."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -45,19 +45,42 @@ def _kernels(exports: ir.Module, hal: ir.Module, vmfb: bytes) -> Iterator[tuple[
         yield key, Kernel(name, (vmfb.index(ptx + b"\0"), len(ptx)), (x, y, z), shared)
 
 
-def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int]) -> Steps:
-    def argument(value: ir.Value) -> int:
-        if not isinstance(value.owner, ir.Block):
-            if value.owner.name != "hal.buffer_view.buffer":
-                raise Unschedulable(
-                    f"{entry.name}: has a buffer of {value.owner.name}, which no schedule holds"
-                )
-            value = value.owner.operands[0]
-        return ir.BlockArgument(value).arg_number
+def _weights(hal: ir.Module) -> dict[str, str]:
+    """The name of the weight in each global that holds one."""
+    names = {}
+    for store in walk(hal.operation, "util.global.store"):
+        value = store.operands[0]
+        if not isinstance(value.owner, ir.Block) and value.owner.name == "io_parameters.load":
+            # Its strings are the scope, and then the name of each result.
+            strings = [each for each in value.owner.operands if str(each.type) == "!util.buffer"]
+            key = strings[1 + list(value.owner.results).index(value)]
+            names[store.attributes["global"].value] = key.owner.attributes["value"].value
+    return names
 
+
+def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int], weights: list[str]) -> Steps:
+    """`weights` are the globals that hold them."""
+
+    def argument(value: ir.Value) -> int:
+        if isinstance(owner := value.owner, ir.Block):
+            return ir.BlockArgument(value).arg_number
+        if owner.name == "hal.buffer_view.buffer":
+            return argument(owner.operands[0])
+        if owner.name == "util.global.load" and owner.attributes["global"].value in weights:
+            return (
+                len(entry.inputs) + len(entry.results) + 1 + weights.index(owner.attributes["global"].value)
+            )
+        raise Unschedulable(f"{entry.name}: has a buffer of {owner.name}, which no schedule holds")
+
+    for op in walk(function.operation, None):
+        if op.name in ("cf.br", "cf.cond_br"):
+            raise Unschedulable(f"{entry.name}: has a loop or a branch, which no schedule holds")
     formula = Formula({
         dim.result: str(entry.inputs[argument(dim.operands[0])].shape[dim.attributes["index"].value])
         for dim in walk(function.operation, "hal.buffer_view.dim")
+    } | {
+        same.result: f"={argument(same.operands[0]) - len(entry.inputs)}"
+        for same in walk(function.operation, "util.cmp.eq")
     })  # fmt: skip
     size = formula.operand
 
@@ -81,19 +104,24 @@ def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int]) -> 
         elif op.name == "hal.command_buffer.copy_buffer":
             _, source, start, target, offset, length = operands
             commands.append(Copy(place(source, start), place(target, offset), size(length)))
-        elif op.name in ("cf.br", "cf.cond_br") or (op.name.startswith(COMMANDS) and kind not in ORDERING):
+        elif op.name.startswith(COMMANDS) and kind not in ORDERING:
             raise Unschedulable(f"{entry.name}: has {op.name}, which no schedule holds")
     return Steps("; ".join(formula.steps), commands)
 
 
-def read(exports: bytes, hal: bytes, vmfb: bytes, entries: Iterable[Entry]) -> Schedule:
-    """The first two are the module after IREE's phases executable-targets and hal."""
+def read(hal: bytes, entries: Iterable[Entry], ptx: tuple[bytes, bytes] | None = None) -> Schedule:
+    """`hal` is the module after that phase. On CUDA, `ptx` is it after executable-targets, and the .vmfb."""
     with ir.Context():
         module = ir.Module.parse(hal)
-        kernels, symbols = (
-            dict(_kernels(ir.Module.parse(exports), module, vmfb)),
-            ir.SymbolTable(module.operation),
-        )
-        numbers = {key: number for number, key in enumerate(kernels)}
-        steps = {each.name: _steps(symbols[f"{each.name}_async"], each, numbers) for each in entries}
-    return Schedule(list(kernels.values()), steps)
+        if ptx:
+            kernels = dict(_kernels(ir.Module.parse(ptx[0]), module, ptx[1]))
+        else:
+            lookups = walk(module.operation, "hal.executable.lookup.function")
+            paths = (each.attributes["entry_point"].value for each in lookups)
+            kernels = {(executable, name): Kernel(name) for executable, _, name in paths}
+        numbers, weights = {key: number for number, key in enumerate(kernels)}, _weights(module)
+        symbols = ir.SymbolTable(module.operation)
+        steps = {
+            each.name: _steps(symbols[f"{each.name}_async"], each, numbers, [*weights]) for each in entries
+        }
+    return Schedule(list(kernels.values()), steps, list(weights.values()))

@@ -55,12 +55,14 @@ def _one_term(embd: int, latent: int) -> dict[str, Any]:
     return {"encoder_v": np.arange(period) == 1, "threshold_v": [0], "beta": [0]}
 
 
-def files(program: Program, request: Request) -> Files:
+def files(program: Program, request: Request, for_library: bool) -> Files:
+    """A C library has no reference of its own, so there an op gets test vectors as a function does."""
     entry, limits = program.entry, TOLERANCES[request.dtype]
     if entry.name.startswith("layer"):
         sizes = request.embd, request.latent
         example = _layer(*sizes) | (_one_term(*sizes) if "recompute" in entry.name else {})
         return for_functions.files(program, {}, example, limits.function, TILE)
-    if entry.op == FUNCTION:
-        return for_functions.files(program, {}, _projection(request.latent), limits.op, TILE)
+    if entry.op == FUNCTION or for_library:
+        example = _projection(request.latent) | {"decay": for_ops.VALUES["decay"]}
+        return for_functions.files(program, {}, example, limits.op, TILE)
     return flag_files.files(entry, *for_ops.example(program, request), limits.element, limits.element_floor)

@@ -56,7 +56,15 @@ def add(on: Launcher, *terms: Array, dtype: Any) -> Array:
 
 
 def decode(
-    on: Launcher, x: Array, rhos: Any, weights: Weights, rope: Rope | None, scale: Any, moved: Any, dtype: Any
+    on: Launcher,
+    x: Array,
+    rhos: Any,
+    weights: Weights,
+    rope: Rope | None,
+    scale: Any,
+    moved: Any,
+    dtype: Any,
+    neurons: bool,
 ) -> Any:
     """Two launches for each layer. Each starts by adding up what the one before left in parts."""
     (batch, heads, latent, embd), lanes = rhos[0].shape, on.tiling.lanes
@@ -64,7 +72,7 @@ def decode(
     options |= fields(norm)
     spans, sizes = tiles_over(latent, options["SPAN"]), {"H": heads, "N": latent, **options}
     work = Result((batch, heads, spans, 2 * tiles_over(embd, lanes) * lanes + options["SPAN"]), F32)
-    parts, count, finals = x, 1, list[Array]()
+    parts, count, finals, fired = x, 1, list[Array](), []
     for rho in rhos:
         # The compiler sets `in_place`, where the caller's storage for `final` is `rho` itself.
         first = on.run(
@@ -80,7 +88,9 @@ def decode(
             parts=Result((batch, count + 1, embd), F32), **sizes,
         )["parts"]  # fmt: skip
         finals.append(first["final"])
+        if neurons:
+            fired.append(first["work"][..., -options["SPAN"] :].reshape(batch, heads, 1, -1)[..., :latent])
     last = on.run(
         "layer_norm", "layer_norm", batch, parts=parts, out=Result(x.shape, F32), count=count, **options
     )
-    return last["out"], finals
+    return last["out"], finals, fired

@@ -17,30 +17,53 @@ LEAST_SCALE = 2.0**-40
 
 
 def prefill(
-    x: Any, rhos: list[Any], weights: Weights, rope: Rope | None, scale: Any, dtype: Any
-) -> tuple[Any, Any]:
+    x: Any, rhos: list[Any], weights: Weights, rope: Rope | None, scale: Any, dtype: Any, neurons: bool
+) -> tuple[Any, Any, Any]:
+    """The next x and rhos, and if `neurons` each layer's `a`."""
     each = None if scale is None else scale[:, :, None, None]
-    x, finals = layer_norm(x, weights.norm), []
+    x, finals, fired = layer_norm(x, weights.norm), [], []
     rounded = x.astype(dtype)
     for rho in rhos:
-        x, rho, rounded, _ = passes.forward(x, rounded, weights, rope, rho, scale=each)
+        x, rho, rounded, saved = passes.forward(
+            x, rounded, weights, rope, rho, scale=each, activations=neurons
+        )
         finals.append(rho)
-    return x, finals
+        fired += [saved[0].astype(x.dtype)] if neurons else []
+    return x, finals, fired
 
 
 @primitive
 def decode(
-    x: Any, rhos: list[Any], weights: Weights, rope: Rope | None, scale: Any, moved: Any, dtype: Any
-) -> tuple[Any, Any]:
+    x: Any,
+    rhos: list[Any],
+    weights: Weights,
+    rope: Rope | None,
+    scale: Any,
+    moved: Any,
+    dtype: Any,
+    neurons: bool,
+) -> tuple[Any, Any, Any]:
     """One token, after which a state is moved * rho. `moved` is 1, or scale * decay.
 
     With the second, rho changes only in the rows where the query is not 0. A kernel may skip the others, and
     the weights of each latent whose `a` or `a * y` is 0.
     """
-    x, finals = prefill(x, rhos, weights, rope, scale, dtype)
+    x, finals, fired = prefill(x, rhos, weights, rope, scale, dtype, neurons)
     if scale is not None:
         finals = [(rho * (scale / moved)[:, :, None, None]).astype(rho.dtype) for rho in finals]
-    return x, finals
+    return x, finals, fired
+
+
+def layers(*given: Any, neurons: bool) -> tuple[Any, Any, Any, Any]:
+    """Takes the arguments of `bdh_layers` in order. The third result is each layer's `a`, if `neurons`."""
+    x, rhos, layer, rope, scale, dtype = arguments.checked(*given)
+    if x.shape[2] != 1:
+        return *prefill(x, rhos, layer, rope, scale, dtype, neurons), scale
+    moved = None
+    if scale is not None:
+        size = jnp.abs(carried := scale * layer.decay.g)
+        moved = jnp.where((size >= LEAST_SCALE) & (size <= 1 / LEAST_SCALE), carried, 1)
+    return *decode(x, rhos, layer, rope, scale, moved, dtype, neurons), moved
 
 
 def bdh_layers(
@@ -68,14 +91,8 @@ def bdh_layers(
     Returns:
         (x, rhos, scale). All else is f32.
     """
-    x, rhos, layer, rope, scale, dtype = arguments.checked(x, rhos, weights, position, scale, dtype, state)
-    if x.shape[2] != 1:
-        return *prefill(x, rhos, layer, rope, scale, dtype), scale
-    moved = None
-    if scale is not None:
-        size = jnp.abs(carried := scale * layer.decay.g)
-        moved = jnp.where((size >= LEAST_SCALE) & (size <= 1 / LEAST_SCALE), carried, 1)
-    return *decode(x, rhos, layer, rope, scale, moved, dtype), moved
+    x, finals, _, scale = layers(x, rhos, weights, position, scale, dtype, state, neurons=False)
+    return x, finals, scale
 
 
 def logits(x: Any, head: Any, scales: Any, dtype: Any) -> Any:
