@@ -16,10 +16,16 @@ demo: $(VENV)/.demo
 test: $(VENV)/.dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror dragon_iree/export/*/*.[ch] tests/c/*
+	npm run --silent lint
+
+node_modules/.installed: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -50,6 +50,7 @@ def pytest_addoption(parser):
     parser.addoption("--all-cases", action="store_true", help="every case in every dtype, and the slow tests")
     parser.addoption("--require-vulkan", action="store_true", help="fail, and do not skip, without a device")
     parser.addoption("--vulkan-tools", type=Path, help="a conda prefix with spirv-tools and mesa-lavapipe")
+    parser.addoption("--require-tools", action="store_true", help="the same without a tool of the exports")
     parser.addoption("--require-qemu", action="store_true", help="fail, and do not skip, without qemu-user")
 
 

@@ -34,15 +34,15 @@ def loop(tokens, start=0, tensors=SMALL, decay=DECAY, pattern=PATTERN):
     return reference.logits(config, tensors, tokens, start)
 
 
-def built(path, *arguments):
+def built(path, *arguments, command="build"):
     with FileLock(f"{path}.lock"):
         if not path.exists():
-            done = dragon_iree("build", *arguments, "-o", path)
+            done = dragon_iree(command, *arguments, "-o", path)
             assert done.returncode == 0, done.stderr
     return path
 
 
-def build_small(path, target, *more):
+def build_small(path, target, *more, command="build"):
     """With a context of 8, and a letter for each token. `more` replaces any of the flags."""
     checkpoint = path.with_name("small") / "model.safetensors"
     with FileLock(f"{checkpoint.parent}.lock"):
@@ -51,4 +51,4 @@ def build_small(path, target, *more):
             checkpoint.with_name("vocab.json").write_text('{"chars": "abcdefghijk"}')
             save_file(SMALL, checkpoint, {"n_layer": "2", "block_size": "8"})
     options = "--threshold=0.125,-0.25", "--blocks=4:0,2", "--decay=alibi", f"--target={target}"
-    return built(path, "--checkpoint", checkpoint, *options, *more)
+    return built(path, "--checkpoint", checkpoint, *options, *more, command=command)

@@ -10,12 +10,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dragon_iree import DragonError, bundle, cli, models, ops
+from dragon_iree import DragonError, bundle, cli, models
 from dragon_iree.conformance._verify import verify
 from tests.commands import FORMAT_1, ROOT, dragon_iree, run_the_python_in
 from tests.setups import Setup
@@ -78,24 +77,16 @@ def test_generate_reads_standard_input_and_writes_only_utf_8(example):
         )
 
 
-def test_int8_costs_the_example_under_a_hundredth_of_its_loss_for_about_a_quarter_of_its_size():
-    tensors = load_file(ROOT / "examples" / "bdh-3m.safetensors")
-    names, tokens = ("encoder", "encoder_v", "decoder"), EXPECTED["tokens"]
-    packed = models.pack(tensors, weights="int8")
-    assert sum(each.nbytes for name in names for each in packed[name].values()) < 0.26 * 4 * sum(
-        tensors[name].size for name in names
-    )
-
-    def loss(logits):
-        return (np.logaddexp.reduce(logits, 1) - logits[np.arange(len(logits)), tokens[1:]]).mean()
-
-    embedded = tensors["embed.weight"].astype(np.float32)[tokens[None, None, :-1]]
-    x, _, _ = jax.jit(ops.bdh_layers)(
-        embedded, [np.zeros((1, 4, 2048, 128), np.float32)] * 6, packed, np.zeros(1, int)
-    )
-    assert loss(np.asarray(x)[0, 0] @ tensors["lm_head"]) / loss(EXPECTED["logits"]) == pytest.approx(
-        1, abs=0.01
-    )
+def test_int8_and_a_bf16_state_cost_the_example_under_half_a_percent_of_its_loss(tmp_path):
+    checkpoint, tokens = ROOT / "examples" / "bdh-3m.safetensors", EXPECTED["tokens"]
+    options = {"layers": 6, "weights": "int8", "state": "bf16", "target": "cpu", "modules_only": True}
+    stream = models.load(models.build(tmp_path, checkpoint, **options).path).stream()
+    numbers = sum(each.size for each in load_file(checkpoint).values())
+    assert (tmp_path / "weights.safetensors").stat().st_size < 1.04 * numbers
+    # A token at a time, so that the state is rounded most often.
+    logits = np.concatenate([stream.feed([token]) for token in tokens[:-1]])
+    loss = (np.logaddexp.reduce(logits, 1) - logits[np.arange(len(logits)), tokens[1:]]).mean()
+    assert loss == pytest.approx(EXPECTED["loss"], rel=0.005)
 
 
 def test_the_python_in_the_docs_runs(example, tmp_path):

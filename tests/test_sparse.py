@@ -16,8 +16,7 @@ TOKENS = np.random.default_rng(1).integers(V, size=(2, 50))
 def rounded(tensors):
     """The numbers that int8 stands for, worked out apart from the product."""
     steps = {
-        name: np.abs(tensors[name]).max(1, keepdims=True) / 127
-        for name in ("encoder", "encoder_v", "decoder")
+        name: np.abs(each).max(int(name != "lm_head"), keepdims=True) / 127 for name, each in tensors.items()
     }
     return tensors | {name: np.round(tensors[name] / step) * step for name, step in steps.items()}
 
@@ -47,6 +46,24 @@ def test_int8_weights_and_every_kind_of_decay_by_any_mix_of_prefill_and_decode(i
     for each in (stream.fork(), model.restore(tmp_path / "state"), stream):
         logits = [each.feed(piece) for piece in np.split(TOKENS[:, 45:], [1], 1)]
         assert error(np.concatenate(logits, 1), expected[:, 45:]) < 1e-4
+
+
+@pytest.mark.each_device(slow_on_vulkan=True)
+def test_a_state_in_bf16_is_half_the_size_and_near_the_float64_model(setup, needs_vulkan, tmp_path):
+    if setup.device == "vulkan":
+        needs_vulkan()
+    path = build_small(
+        tmp_path / "model", setup.target, "--state=bf16", "--kernels", setup.kernels, "--modules-only"
+    )
+    model = models.load(path, setup.device)
+    stream = model.stream(2)
+    logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :45], [1, 2, 30, 32], 1)]
+    assert {np.asarray(each).nbytes for each in stream._rhos.values()} == {2 * 2 * H * 10 * 7}
+    stream.save(tmp_path / "state")
+    for each in (stream.fork(), model.restore(tmp_path / "state")):
+        assert 1e-4 < error(np.concatenate([*logits, each.feed(TOKENS[:, 45:])], 1), loop(TOKENS)) < 1e-2
+    stream.reset([1])
+    assert error(stream.feed(TOKENS[:, :9])[1], loop(TOKENS[:, :9])[1]) < 1e-4
 
 
 @pytest.mark.slow
@@ -113,6 +130,7 @@ def test_bad_weights_and_arguments_are_refused_by_name():
         ({"scale": np.ones(H)}, "scale: got"),
         ({"weights": SMALL}, "weights: needs"),
         ({"dtype": "f16"}, "dtype: got f16"),
+        ({"state": "f16"}, "state: got 'f16', needs f32 or bf16"),
     ):
         with pytest.raises(DragonError, match=message):
             ops.bdh_layers(**good | change)

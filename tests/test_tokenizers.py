@@ -49,6 +49,13 @@ def test_a_text_comes_back_whole_and_in_pieces(kind):
     assert sum(map(bool, streamed(tokenizer, ids[:1], ids[1:]))) > len(TEXT) / 2
 
 
+@pytest.mark.parametrize("kind", FILES)
+def test_the_pieces_for_an_export_spell_the_text(kind):
+    tokenizer = parse(FILES[kind]())
+    pieces, ids = tokenizer.pieces(), tokenizer.encode(TEXT)
+    assert b"".join(pieces[each] for each in ids).decode().removeprefix(" ") == TEXT
+
+
 @pytest.mark.parametrize("kind", ["offset", "byte_level", "word_piece", "sentence_piece"])
 def test_any_ids_stream_as_they_decode(kind):
     tokenizer, random = parse(FILES[kind]()), np.random.default_rng(0)

@@ -31,6 +31,7 @@ SUITES = {
     "model-cpu": Suite("model", rounds=15),
     "model-loss": Suite("model", rounds=1),
     "training": Suite("training", workers=1),
+    "export": Suite("export", rounds=9),
     "startup": Suite("startup", rounds=1),
 }
 ON_CPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}

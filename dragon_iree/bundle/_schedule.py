@@ -51,5 +51,5 @@ class Schedule(Struct, omit_defaults=True):
     kernels: list[Kernel]
     entries: dict[str, Steps]
     # The weights by name, and the contents of those that are a function's constants.
-    weights: list[str] = []  # noqa: RUF012
-    constants: dict[str, bytes] = {}  # noqa: RUF012
+    weights: list[str] = []
+    constants: dict[str, bytes] = {}

@@ -57,6 +57,8 @@ def choose(
     if kernels not in KERNELS:
         raise DragonError(f"kernels: got {kernels!r}, needs one of {', '.join(KERNELS)}")
     if isinstance(target, _targets.TargetSpec):
+        if kernels not in ("auto", *target.kernels):
+            raise DragonError(f"kernels: got {kernels!r}, and an export has only tiled ones")
         return [(target, "tiled")]
     specs = _targets.select(_target_names(target, but), dtype, kernels)
     return [(spec, _targets.kernels_for(spec, dtype, kernels, for_here=target is None)) for spec in specs]

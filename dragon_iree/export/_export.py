@@ -1,6 +1,7 @@
 """Compiles a bundle whose kernels are an object file, and makes a folder of it."""
 
 import dataclasses
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -30,6 +31,8 @@ def _export(
     board, place = _boards.named(target, name), _folder.check(output)
     with temporary_folder() as scratch:
         contents = Contents(build(scratch / "bundle", target=board), model)
+    for each in contents.target.fallbacks:
+        logging.getLogger("dragon_iree").warning("%s: %s: %s", target, each.primitive, each.reason)
     return _folder.write(place, (_web if target == "web" else _c).files(contents, name))
 
 

@@ -47,7 +47,8 @@ def forward(
 ) -> dict[str, Any]:
     """`tokens` is [B,T], and `position` [B] counts the tokens before them. With `last`, the logits' T is 1.
 
-    With `neurons`, each layer's `a` is a result too. The embedding and the head are each an array, or a list of slabs of the vocabulary.
+    With `neurons`, each layer's `a` is a result too. The embedding and the head are each an array, or a list
+    of slabs of the vocabulary.
     """
     embedded, time = _embedded(weights, tokens), tokens.shape[1]
     dtype = _computed_in(dtype, embedded)

@@ -42,7 +42,7 @@ def packed(tensors: Mapping[str, np.ndarray], config: BDHConfig, stored: str) ->
 def vocabulary(
     tensors: Mapping[str, np.ndarray], config: BDHConfig, stored: str, dtype: str
 ) -> dict[str, Any]:
-    """The embedding [V,D] and the head [1,D,V]. Where one buffer cannot hold them, each is a list of slabs."""
+    """The embedding [V,D] and the head [1,D,V]. Each is a list of slabs if one buffer cannot hold it."""
     embed = tensors["embed.weight"]
     head, span = embed if config.tied_head else tensors["lm_head"].T, SLAB_BYTES // (4 * config.embd)
     span = max(span // 128, 1) * 128

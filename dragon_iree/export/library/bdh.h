@@ -116,7 +116,7 @@ int32_t bdh_stream_position(const bdh_stream *stream);
 bdh_status bdh_stream_save(const bdh_stream *stream, void *saved, size_t capacity, size_t *bytes);
 /* A failure leaves an earlier file whole. */
 bdh_status bdh_stream_save_file(const bdh_stream *stream, const char *path);
-/* `row` is 0, unless Python saved a batch. */
+/* `row` is 0, unless Python saved a batch. A file that fails after it was checked leaves the stream reset. */
 bdh_status bdh_stream_restore(bdh_stream *stream, const void *saved, size_t bytes, size_t row);
 bdh_status bdh_stream_restore_file(bdh_stream *stream, const char *path, size_t row);
 
@@ -144,12 +144,13 @@ bdh_status bdh_sample(bdh_sampler *sampler, const float *logits, bdh_output work
 /* ---- Text ---- */
 
 /* For a model of bytes or of characters. `tokens` needs room for at most one for each byte. */
-bdh_status bdh_encode(const bdh_module *module, const char *text, size_t bytes, int32_t *tokens, size_t capacity,
-                      size_t *count);
+bdh_status bdh_encode(const bdh_module *module, const char *text, size_t bytes, int32_t *tokens,
+                      size_t capacity, size_t *count);
 /* A token's UTF-8, with no NUL at its end. It may be empty, or a part of a character. */
 const char *bdh_decode(const bdh_module *module, int32_t token, size_t *bytes);
 /* The length of the UTF-8 character that starts `text`, or 0 if none can start so. `text` has at least one
- * byte. `valid` gets how many of them belong together: fewer than that length if it is broken or cut short. */
+ * byte. `valid` gets how many of them belong together: fewer than that length if it is broken or cut short.
+ */
 size_t bdh_character(const char *text, size_t bytes, size_t *valid);
 
 #endif

@@ -1,4 +1,5 @@
-/* A pool of POSIX threads: bdh_use_threads(&module, bdh_pool_run, &pool). Calls from several threads take turns. */
+/* A pool of POSIX threads: bdh_use_threads(&module, bdh_pool_run, &pool). Calls from several threads take
+ * turns. */
 #ifndef BDH_POOL_H
 #define BDH_POOL_H
 

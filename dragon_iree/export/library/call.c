@@ -38,8 +38,13 @@ typedef struct {
 static void run_workgroup(void *work, uint32_t index) {
     const launch *own = work;
     uint32_t row = index / own->state.grid_x;
-    workgroup_state group = {
-        index % own->state.grid_x, row % own->state.grid_y, (uint16_t)(row / own->state.grid_y), 0, 0, NULL, 0};
+    workgroup_state group = {index % own->state.grid_x,
+                             row % own->state.grid_y,
+                             (uint16_t)(row / own->state.grid_y),
+                             0,
+                             0,
+                             NULL,
+                             0};
     uintptr_t before = bdh_enter_float_mode();
     own->kernel(environment, &own->state, &group);
     bdh_leave_float_mode(before);
@@ -56,11 +61,14 @@ static const int32_t *run_launch(const call *own, const int32_t *words) {
     void *bindings[BDH_MOST_BINDINGS];
     uint32_t constants[BDH_MOST_CONSTANTS];
     launch work = {own->module->kernels[words[0]],
-                   {1, 1, 1, (uint16_t)words[5], (uint32_t)size_of(own, words[1]), (uint32_t)size_of(own, words[2]),
-                    (uint16_t)size_of(own, words[3]), 1, (uint8_t)words[4], constants, bindings, NULL}};
+                   {1, 1, 1, (uint16_t)words[5], (uint32_t)size_of(own, words[1]),
+                    (uint32_t)size_of(own, words[2]), (uint16_t)size_of(own, words[3]), 1, (uint8_t)words[4],
+                    constants, bindings, NULL}};
     words += 6;
-    for (int index = 0; index < work.state.binding_count; index++, words += 2) bindings[index] = place_of(own, words);
-    for (int index = 0; index < work.state.constant_count; index++) constants[index] = (uint32_t)size_of(own, *words++);
+    for (int index = 0; index < work.state.binding_count; index++, words += 2)
+        bindings[index] = place_of(own, words);
+    for (int index = 0; index < work.state.constant_count; index++)
+        constants[index] = (uint32_t)size_of(own, *words++);
 
     uint32_t count = work.state.grid_x * work.state.grid_y * work.state.grid_z;
     if (own->module->parallel && count > 1) {
@@ -76,7 +84,8 @@ static const int32_t *run_fill(const call *own, const int32_t *words) {
     size_t length = size_of(own, words[2]), done = (size_t)words[4];
     int64_t pattern = bdh_operand(own->values, words[3]);
     if (length) BDH_COPY(target, &pattern, done);
-    for (; done < length; done *= 2) BDH_COPY(target + done, target, done < length - done ? done : length - done);
+    for (; done < length; done *= 2)
+        BDH_COPY(target + done, target, done < length - done ? done : length - done);
     return words + 5;
 }
 
@@ -102,7 +111,8 @@ bdh_status bdh_call(const bdh_module *module, int entry, size_t batch, size_t ti
         bdh_output given = scratch;
         if (index < about->inputs) given = (bdh_output){(void *)inputs[index].data, inputs[index].bytes};
         else if (index < count) given = results[index - about->inputs];
-        needed[index] = index < count ? bdh_tensor_bytes(entry, index, batch, time) : size_of(&own, about->scratch);
+        needed[index] =
+            index < count ? bdh_tensor_bytes(entry, index, batch, time) : size_of(&own, about->scratch);
         if (needed[index] == SIZE_MAX) return BDH_ERROR_SIZES;
         bdh_status status = bdh_check_memory(given.data, given.bytes, needed[index]);
         if (status) return status;
@@ -111,9 +121,11 @@ bdh_status bdh_call(const bdh_module *module, int entry, size_t batch, size_t ti
         bool is_in_place = index < count && own.values[2 + index - about->inputs];
         for (size_t other = 0; other < index; other++) {
             if (is_in_place && other == (size_t)about->tensors[index].input) continue;
-            if (bdh_overlap(given.data, needed[index], own.buffers[other], needed[other])) return BDH_ERROR_OVERLAP;
+            if (bdh_overlap(given.data, needed[index], own.buffers[other], needed[other]))
+                return BDH_ERROR_OVERLAP;
         }
-        if (bdh_overlap(given.data, needed[index], module->weights, BDH_WEIGHTS_BYTES)) return BDH_ERROR_OVERLAP;
+        if (bdh_overlap(given.data, needed[index], module->weights, BDH_WEIGHTS_BYTES))
+            return BDH_ERROR_OVERLAP;
     }
     own.buffers[count + 1] = (unsigned char *)module->weights;
 

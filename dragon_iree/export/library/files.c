@@ -33,12 +33,15 @@ bdh_status bdh_open_file(bdh_module *module, const char *path, void *memory, siz
 
 #if BDH_IS_MODEL
 
-static bool write_file(void *file, const void *data, size_t bytes) { return fwrite(data, 1, bytes, file) == bytes; }
+static bool write_file(void *file, const void *data, size_t bytes) {
+    return fwrite(data, 1, bytes, file) == bytes;
+}
 
 bdh_status bdh_stream_save_file(const bdh_stream *stream, const char *path) {
     if (!bdh_is_made(stream) || !path) return BDH_ERROR_ARGUMENT;
     char beside[4096];
-    if ((size_t)snprintf(beside, sizeof beside, "%s.%ld.%p", path, (long)getpid(), (void *)beside) >= sizeof beside) {
+    if ((size_t)snprintf(beside, sizeof beside, "%s.%ld.%p", path, (long)getpid(), (void *)beside) >=
+        sizeof beside) {
         errno = ENAMETOOLONG;
         return BDH_ERROR_FILE;
     }
@@ -53,7 +56,8 @@ bdh_status bdh_stream_save_file(const bdh_stream *stream, const char *path) {
 }
 
 static bool read_file(void *file, uint64_t offset, void *data, size_t bytes) {
-    return (ftello(file) == (off_t)offset || !fseeko(file, (off_t)offset, SEEK_SET)) && fread(data, 1, bytes, file) == bytes;
+    return (ftello(file) == (off_t)offset || !fseeko(file, (off_t)offset, SEEK_SET)) &&
+           fread(data, 1, bytes, file) == bytes;
 }
 
 bdh_status bdh_stream_restore_file(bdh_stream *stream, const char *path, size_t row) {

@@ -20,9 +20,9 @@ typedef struct {
     int16_t input;           /* A result's input of the same name and type, or -1. */
 } bdh_tensor;
 
-/* A size is an operand. From 0 up that is B, T, a flag for each result that is in place, and then the value of
- * each step. From -1 down it is one of bdh_numbers.
- * A place is a buffer and an offset. The buffers are the inputs, the results, the scratch and the weights. */
+/* A size is an operand. From 0 up that is B, T, a flag for each result that is in place, and then the value
+ * of each step. From -1 down it is one of bdh_numbers. A place is a buffer and an offset. The buffers are the
+ * inputs, the results, the scratch and the weights. */
 typedef struct {
     const char *name;
     const bdh_tensor *tensors;

@@ -25,7 +25,8 @@ static const char *const messages[] = {
     [BDH_ERROR_SIZES] = "B and T must be at least 1, B * H * T at most 2^26, and each buffer addressable",
     [BDH_ERROR_FILE] = "the file cannot be read or written",
     [BDH_ERROR_LENGTH] = "the file has the wrong length: it is cut short, or of another export",
-    [BDH_ERROR_DAMAGED] = "the contents are not those of the checksum: they are damaged, or of another export",
+    [BDH_ERROR_DAMAGED] =
+        "the contents are not those of the checksum: they are damaged, or of another export",
     [BDH_ERROR_NOT_A_STREAM] = "the file is cut short, or is no saved stream",
     [BDH_ERROR_NEWER_FORMAT] = "the saved stream has a later format; export again with a later dragon-iree",
     [BDH_ERROR_OTHER_MODEL] = "the saved stream is of another model, dtype or options",
@@ -65,7 +66,8 @@ static uint32_t crc32(const unsigned char *data, size_t words) {
     uint32_t crc = UINT32_MAX;
     for (size_t index = 0; index < words; index++) {
         crc ^= bdh_word(data, index);
-        crc = table[3][crc & 255] ^ table[2][crc >> 8 & 255] ^ table[1][crc >> 16 & 255] ^ table[0][crc >> 24];
+        crc =
+            table[3][crc & 255] ^ table[2][crc >> 8 & 255] ^ table[1][crc >> 16 & 255] ^ table[0][crc >> 24];
     }
     return ~crc;
 }

@@ -13,7 +13,8 @@
 /* Whoever has taken a task may read the launch's fields: they cannot change until that task has ended. */
 static bool run_one(bdh_pool *pool) {
     uint32_t left = LOAD(pool->waiting);
-    while (left && !__atomic_compare_exchange_n(&pool->waiting, &left, left - 1, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+    while (left && !__atomic_compare_exchange_n(&pool->waiting, &left, left - 1, true, __ATOMIC_ACQUIRE,
+                                                __ATOMIC_RELAXED)) {
     }
     if (!left) return false;
     pool->task(pool->work, pool->count - left);
@@ -30,7 +31,8 @@ static void *serve(void *given) {
             sched_yield();
         } else {
             pthread_mutex_lock(&pool->lock);
-            while (!LOAD(pool->waiting) && !LOAD(pool->is_stopping)) pthread_cond_wait(&pool->wake, &pool->lock);
+            while (!LOAD(pool->waiting) && !LOAD(pool->is_stopping))
+                pthread_cond_wait(&pool->wake, &pool->lock);
             pthread_mutex_unlock(&pool->lock);
             idle = 0;
         }
@@ -49,7 +51,9 @@ bdh_status bdh_pool_start(bdh_pool *pool, uint32_t threads) {
     pthread_attr_t attributes;
     if (!pool) return BDH_ERROR_ARGUMENT;
     if (threads < 1 || threads > BDH_MOST_THREADS || pthread_attr_init(&attributes)) return BDH_ERROR_THREADS;
-    *pool = (bdh_pool){.turn = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    *pool = (bdh_pool){.turn = PTHREAD_MUTEX_INITIALIZER,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .wake = PTHREAD_COND_INITIALIZER};
     /* Some systems give a thread less than the kernels need. */
     bool is_running = !pthread_attr_setstacksize(&attributes, (size_t)1 << 21);
     while (is_running && pool->started + 1 < threads) {

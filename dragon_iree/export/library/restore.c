@@ -47,7 +47,9 @@ static bool takes(parser *own, span *text, const char *word) {
     return true;
 }
 
-static bool equals(parser *own, span text, const char *word) { return takes(own, &text, word) && text.at == text.end; }
+static bool equals(parser *own, span text, const char *word) {
+    return takes(own, &text, word) && text.at == text.end;
+}
 
 static uint64_t number_in(parser *own, span *text) {
     uint64_t number = 0, start = text->at;
@@ -63,17 +65,21 @@ static uint64_t number_in(parser *own, span *text) {
 
 /* Passes any spaces, and then `mark` if that is next. */
 static bool next_is(parser *own, const char *mark) {
-    for (char letter; (letter = first_of(own, own->header)) == ' ' || letter == '\n' || letter == '\r' || letter == '\t';)
+    for (char letter;
+         (letter = first_of(own, own->header)) == ' ' || letter == '\n' || letter == '\r' || letter == '\t';)
         own->header.at++;
     return takes(own, &own->header, mark);
 }
 
-static void expect(parser *own, const char *mark) { require(own, next_is(own, mark), BDH_ERROR_NOT_A_STREAM); }
+static void expect(parser *own, const char *mark) {
+    require(own, next_is(own, mark), BDH_ERROR_NOT_A_STREAM);
+}
 
 static span string(parser *own) {
     expect(own, "\"");
     span text = own->header;
-    for (char letter; (letter = first_of(own, own->header)) && letter != '"';) own->header.at += letter == '\\' ? 2 : 1;
+    for (char letter = first_of(own, text); letter && letter != '"'; letter = first_of(own, own->header))
+        own->header.at += letter == '\\' ? 2 : 1;
     text.end = own->header.at;
     expect(own, "\"");
     return text;
@@ -118,13 +124,16 @@ static bool tensor(parser *own, span name) {
     bool is_f32 = false;
     for (span key = {0, 0}; next_member(own, &key);) {
         if (equals(own, key, "shape")) rank = list(own, shape);
-        else if (equals(own, key, "data_offsets")) require(own, list(own, offsets) == 2, BDH_ERROR_NOT_A_STREAM);
+        else if (equals(own, key, "data_offsets"))
+            require(own, list(own, offsets) == 2, BDH_ERROR_NOT_A_STREAM);
         else is_f32 = equals(own, string(own), "F32");
     }
-    require(own, offsets[0] <= offsets[1] && offsets[1] <= own->length - own->header.end, BDH_ERROR_NOT_A_STREAM);
+    require(own, offsets[0] <= offsets[1] && offsets[1] <= own->length - own->header.end,
+            BDH_ERROR_NOT_A_STREAM);
     if (!takes(own, &name, "rho.")) return false;
     const uint64_t layer = number_in(own, &name), row_bytes = 4 * (uint64_t)BDH_RHO_ELEMENTS;
-    if (own->status || name.at != name.end || layer >= BDH_LAYERS || own->starts[layer] || !is_f32) return false;
+    if (own->status || name.at != name.end || layer >= BDH_LAYERS || own->starts[layer] || !is_f32)
+        return false;
     if (rank != 4 || shape[1] != BDH_HEADS || shape[2] != BDH_LATENT || shape[3] != BDH_EMBD) return false;
     const uint64_t bytes = offsets[1] - offsets[0];
     require(own, bytes && bytes % row_bytes == 0 && bytes / row_bytes == shape[0], BDH_ERROR_NOT_A_STREAM);
@@ -146,11 +155,13 @@ static void parse(parser *own) {
         else if (!tensor(own, key)) is_this_model = false;
     }
     expect(own, "");
-    require(own, own->header.at == own->header.end && own->format.end && own->position.end, BDH_ERROR_NOT_A_STREAM);
+    require(own, own->header.at == own->header.end && own->format.end && own->position.end,
+            BDH_ERROR_NOT_A_STREAM);
     require(own, equals(own, own->format, "1") || equals(own, own->format, "2"), BDH_ERROR_NEWER_FORMAT);
     for (size_t layer = 0; layer < BDH_LAYERS; layer++) is_this_model = is_this_model && own->starts[layer];
     require(own, is_this_model && equals(own, own->weights, BDH_IDENTITY), BDH_ERROR_OTHER_MODEL);
-    require(own, own->length - own->header.end == own->rows * BDH_LAYERS * 4 * BDH_RHO_ELEMENTS, BDH_ERROR_NOT_A_STREAM);
+    require(own, own->length - own->header.end == own->rows * BDH_LAYERS * 4 * BDH_RHO_ELEMENTS,
+            BDH_ERROR_NOT_A_STREAM);
 }
 
 /* ---- The contents ---- */
@@ -186,7 +197,8 @@ static int32_t position_of(parser *own, size_t row) {
         require(own, position <= INT32_MAX, BDH_ERROR_NOT_A_STREAM);
         if (count++ <= row) found = position;
     } while (takes(own, &text, ","));
-    require(own, text.at == text.end && count == (equals(own, own->format, "1") ? 1 : own->rows), BDH_ERROR_NOT_A_STREAM);
+    require(own, text.at == text.end && count == (equals(own, own->format, "1") ? 1 : own->rows),
+            BDH_ERROR_NOT_A_STREAM);
     return (int32_t)found;
 }
 
@@ -198,7 +210,8 @@ static void load(parser *own, uint64_t start, unsigned char *rho) {
         for (size_t index = 0; index < count; index++, rho += BDH_RHO_ELEMENT_BYTES) {
             uint32_t bits = block[index];
             /* bf16 rounds to the nearest, and to even. */
-            if (BDH_RHO_ELEMENT_BYTES == 2) bits = bits << 1 > 0xFF000000 ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+            if (BDH_RHO_ELEMENT_BYTES == 2)
+                bits = bits << 1 > 0xFF000000 ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
             BDH_COPY(rho, &bits, BDH_RHO_ELEMENT_BYTES);
         }
     }

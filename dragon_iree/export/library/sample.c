@@ -3,7 +3,8 @@
 
 #if BDH_IS_MODEL
 
-/* ---- NumPy's default generator: PCG64, seeded through SeedSequence. A number is four words, lowest first. ---- */
+/* ---- NumPy's default generator: PCG64, seeded through SeedSequence. A number is four words, lowest first.
+ * ---- */
 
 /* state = state * factor + term */
 static void multiply_add(uint32_t *state, const uint32_t *factor, const uint32_t *term) {
@@ -66,8 +67,9 @@ static double draw(bdh_sampler *sampler) {
 
 /* For x up to 0: 2^whole times a series for the rest. */
 static double exponential(double x) {
-    static const double terms[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, 1. / 5040, 1. / 720,
-                                   1. / 120, 1. / 24, 1. / 6, 1. / 2, 1, 1};
+    static const double terms[] = {
+        1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, 1. / 5040, 1. / 720,
+        1. / 120,       1. / 24,       1. / 6,       1. / 2,      1,          1};
     if (x < -708) return 0;
     int whole = (int)(x * 1.4426950408889634 - 0.5);
     double rest = x - whole * 0.6931471805599453, sum = 0, power;
@@ -105,7 +107,8 @@ static void keep_likeliest(const bdh_sampler *sampler, const float *logits, doub
     for (size_t index = 0; index < all; index++) heap[index] = (int32_t)index;
     for (size_t index = all / 2; index--;) sift(heap, all, index, logits);
     double total = 0, sum = 0;
-    for (size_t index = 0; index < most; index++) total += odds[most < all ? (size_t)pop(heap, all - index, logits) : index];
+    for (size_t index = 0; index < most; index++)
+        total += odds[most < all ? (size_t)pop(heap, all - index, logits) : index];
     size_t kept = 0;
     do {
         sum += odds[most < all ? heap[all - 1 - kept] : pop(heap, all - kept, logits)];
@@ -134,7 +137,8 @@ bdh_status bdh_sample(bdh_sampler *sampler, const float *logits, bdh_output work
     double *odds = work.data, total = 0;
     for (size_t index = 0; index < BDH_VOCABULARY; index++)
         odds[index] = exponential(((double)logits[index] - logits[best]) / sampler->temperature);
-    if (sampler->top_k || sampler->top_p < 1) keep_likeliest(sampler, logits, odds, (void *)(odds + BDH_VOCABULARY));
+    if (sampler->top_k || sampler->top_p < 1)
+        keep_likeliest(sampler, logits, odds, (void *)(odds + BDH_VOCABULARY));
     for (size_t index = 0; index < BDH_VOCABULARY; index++)
         odds[index] = total += odds[index] < sampler->min_p ? 0 : odds[index];
     const double drawn = draw(sampler);

@@ -51,7 +51,8 @@ static void put_layer(sink *to, const bdh_stream *stream, size_t layer) {
         BDH_COPY(&bits, rho + index * BDH_RHO_ELEMENT_BYTES, BDH_RHO_ELEMENT_BYTES);
         block[index % BLOCK] = bdh_as_float(bits << (32 - 8 * BDH_RHO_ELEMENT_BYTES)) *
                                bdh_as_float(bdh_word(scales, index / (BDH_RHO_ELEMENTS / BDH_HEADS)));
-        if ((index + 1) % BLOCK == 0 || index + 1 == BDH_RHO_ELEMENTS) put(to, block, 4 * (index % BLOCK + 1));
+        if ((index + 1) % BLOCK == 0 || index + 1 == BDH_RHO_ELEMENTS)
+            put(to, block, 4 * (index % BLOCK + 1));
     }
 }
 
@@ -60,7 +61,8 @@ static void put_header(sink *to, const char *digest, uint64_t position) {
     put(to, digest, 64);
     print(to, "\",\"format\":\"1\",\"position\":\"#\",\"weights\":\"" BDH_IDENTITY "\"}", &position);
     for (uint64_t place = 0, bytes = 4 * (uint64_t)BDH_RHO_ELEMENTS; place < BDH_LAYERS; place++) {
-        const uint64_t numbers[] = {bdh_layers_by_name[place], place * bytes, (place + 1) * bytes, BDH_HEADS, BDH_LATENT, BDH_EMBD};
+        const uint64_t numbers[] = {
+            bdh_layers_by_name[place], place * bytes, (place + 1) * bytes, BDH_HEADS, BDH_LATENT, BDH_EMBD};
         print(to, ",\"rho.#\":{\"data_offsets\":[#,#],\"dtype\":\"F32\",\"shape\":[1,#,#,#]}", numbers);
     }
     put(to, "}", 1);
@@ -71,7 +73,8 @@ bool bdh_write_stream(const bdh_stream *stream, bdh_writer *write, void *target)
     const uint64_t position = (uint64_t)bdh_stream_position(stream);
     bdh_sha256 hash;
     char digest[65];
-    sink hashed = {add_to_hash, &hash, 0, false}, counted = {NULL, NULL, 0, false}, file = {write, target, 0, false};
+    sink hashed = {add_to_hash, &hash, 0, false}, counted = {NULL, NULL, 0, false},
+         file = {write, target, 0, false};
     bdh_sha256_start(&hash);
     print(&hashed, "#", &position);
     for (size_t place = 0; place < BDH_LAYERS; place++) {

@@ -1,5 +1,6 @@
-/* Runs the test vectors. In checks.bin a check has, for each input, a count of bytes and a pattern of that length,
- * which repeats. Then for each result it has a count of right answers, each a sample in f32 or i32. */
+/* Runs the test vectors. In checks.bin a check has, for each input, a count of bytes and a pattern of that
+ * length, which repeats. Then for each result it has a count of right answers, each a sample in f32 or i32.
+ */
 #include "internal.h"
 
 #define SAMPLES 4096
@@ -12,7 +13,8 @@ static double element(const void *data, size_t index, int dtype) {
     if (dtype == BDH_BF16) return bdh_as_float(bits << 16);
     const uint32_t exponent = bits >> 10 & 31, fraction = bits & 1023;
     if (exponent == 31) return bdh_as_float(0x7FC00000);
-    const double size = exponent ? (1024 + fraction) * (double)(1u << exponent) * 0x1p-25 : fraction * 0x1p-24;
+    const double size =
+        exponent ? (1024 + fraction) * (double)(1u << exponent) * 0x1p-25 : fraction * 0x1p-24;
     return bits >> 15 ? -size : size;
 }
 
@@ -38,8 +40,8 @@ static double error_of(const void *result, size_t count, int dtype, const unsign
     return root(right > 0 ? wrong / right : wrong);
 }
 
-static bdh_status run(const bdh_module *module, const bdh_check *check, const unsigned char *vectors, bdh_output memory,
-                      bdh_report *report, void *context) {
+static bdh_status run(const bdh_module *module, const bdh_check *check, const unsigned char *vectors,
+                      bdh_output memory, bdh_report *report, void *context) {
     const bdh_entry *about = &bdh_entries[check->entry];
     bdh_input inputs[BDH_MOST_TENSORS];
     bdh_output buffers[BDH_MOST_TENSORS];
@@ -59,7 +61,8 @@ static bdh_status run(const bdh_module *module, const bdh_check *check, const un
             BDH_SET(data, 0xFF, bytes);
         }
     }
-    bdh_status status = bdh_call(module, check->entry, check->batch, check->time, inputs, buffers + about->inputs, memory);
+    bdh_status status =
+        bdh_call(module, check->entry, check->batch, check->time, inputs, buffers + about->inputs, memory);
     if (status) return status;
 
     for (size_t index = about->inputs; index < about->inputs + about->results; index++) {
@@ -69,7 +72,8 @@ static bdh_status run(const bdh_module *module, const bdh_check *check, const un
         const double limit = dtype == BDH_I32 ? 0 : check->tolerance;
         double least = __builtin_inf();
         vectors += 4;
-        for (uint32_t answer = 0; answer < answers; answer++, vectors += 4 * (count < SAMPLES ? count : SAMPLES)) {
+        for (uint32_t answer = 0; answer < answers;
+             answer++, vectors += 4 * (count < SAMPLES ? count : SAMPLES)) {
             const double error = error_of(buffers[index].data, count, dtype, vectors);
             least = error < least ? error : least;
         }
@@ -86,7 +90,8 @@ bdh_status bdh_self_test(const bdh_module *module, const void *checks, size_t by
     if (status) return status;
     if (bdh_checks[0].entry < 0) return BDH_ERROR_SELF_TEST;
     for (const bdh_check *check = bdh_checks; check->entry >= 0; check++) {
-        bdh_status own = run(module, check, (const unsigned char *)checks + check->offset, memory, report, context);
+        bdh_status own =
+            run(module, check, (const unsigned char *)checks + check->offset, memory, report, context);
         status = status ? status : own;
     }
     return status;

@@ -56,7 +56,8 @@ size_t bdh_work_bytes(size_t piece) {
     return bytes > BDH_WORK_BYTES ? bytes : BDH_WORK_BYTES;
 }
 
-static bdh_status advance(bdh_stream *stream, const int32_t *tokens, size_t time, float *logits, bdh_output work) {
+static bdh_status advance(bdh_stream *stream, const int32_t *tokens, size_t time, float *logits,
+                          bdh_output work) {
     const int entry = entry_for(time);
     const bdh_entry *about = &bdh_entries[entry];
     const bdh_tensor *tensors = about->tensors + about->inputs;
@@ -70,13 +71,15 @@ static bdh_status advance(bdh_stream *stream, const int32_t *tokens, size_t time
     }
     for (size_t index = 0; index < about->results; index++) {
         size_t bytes = bdh_tensor_bytes(entry, about->inputs + index, 1, time);
-        results[index] = tensors[index].in_place ? (bdh_output){(void *)inputs[tensors[index].input].data, bytes}
-                                                 : bdh_take(&work, bytes);
+        results[index] = tensors[index].in_place
+                             ? (bdh_output){(void *)inputs[tensors[index].input].data, bytes}
+                             : bdh_take(&work, bytes);
     }
     bdh_status status = bdh_call(stream->module, entry, 1, time, inputs, results, work);
     for (size_t index = 0; index < about->results && !status; index++) {
         void *target = tensors[index].input < 0 ? logits : (void *)inputs[tensors[index].input].data;
-        if (target && !tensors[index].in_place) __builtin_memmove(target, results[index].data, results[index].bytes);
+        if (target && !tensors[index].in_place)
+            __builtin_memmove(target, results[index].data, results[index].bytes);
     }
     return status;
 }

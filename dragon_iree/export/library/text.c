@@ -13,7 +13,12 @@ const char *bdh_decode(const bdh_module *module, int32_t token, size_t *bytes) {
 
 size_t bdh_character(const char *text, size_t bytes, size_t *valid) {
     const unsigned char *own = (const unsigned char *)text, first = own[0];
-    size_t length = first < 0x80 ? 1 : first < 0xC2 ? 0 : first < 0xE0 ? 2 : first < 0xF0 ? 3 : first < 0xF5 ? 4 : 0;
+    size_t length = first < 0x80   ? 1
+                    : first < 0xC2 ? 0
+                    : first < 0xE0 ? 2
+                    : first < 0xF0 ? 3
+                    : first < 0xF5 ? 4
+                                   : 0;
     /* The second byte rules out longer forms than needed, surrogates, and what is past U+10FFFF. */
     unsigned least = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
     unsigned most = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
@@ -27,24 +32,23 @@ static int32_t token_of(const bdh_module *module, const char *character, size_t 
     for (int32_t token = BDH_VOCABULARY; token--;) {
         size_t bytes;
         const char *text = bdh_decode(module, token, &bytes);
-        if (token != BDH_UNKNOWN && bytes == length && !__builtin_memcmp(text, character, length)) return token;
+        if (token != BDH_UNKNOWN && bytes == length && !__builtin_memcmp(text, character, length))
+            return token;
     }
     return BDH_UNKNOWN;
 }
 
-bdh_status bdh_encode(const bdh_module *module, const char *text, size_t bytes, int32_t *tokens, size_t capacity,
-                      size_t *count) {
+bdh_status bdh_encode(const bdh_module *module, const char *text, size_t bytes, int32_t *tokens,
+                      size_t capacity, size_t *count) {
     if (!module || !module->weights || !text || !tokens || !count) return BDH_ERROR_ARGUMENT;
     *count = 0;
     if (BDH_FIRST_BYTE < 0 && !BDH_HAS_CHARACTERS) return BDH_ERROR_NEEDS_IDS;
     const bool has_mark = BDH_HAS_CHARACTERS && bytes >= 3 && !__builtin_memcmp(text, "\xEF\xBB\xBF", 3);
     for (size_t done = has_mark ? 3 : 0, length = 1; done < bytes; done += length) {
-        int32_t token = BDH_FIRST_BYTE + (unsigned char)text[done];
-        if (BDH_HAS_CHARACTERS) {
-            size_t whole = bdh_character(text + done, bytes - done, &length);
-            if (whole != length) return BDH_ERROR_NOT_UTF8;
-            token = token_of(module, text + done, length);
-        }
+        const size_t whole = BDH_HAS_CHARACTERS ? bdh_character(text + done, bytes - done, &length) : 1;
+        if (whole != length) return BDH_ERROR_NOT_UTF8;
+        const int32_t token = BDH_HAS_CHARACTERS ? token_of(module, text + done, length)
+                                                 : BDH_FIRST_BYTE + (unsigned char)text[done];
         if (token < 0 || token >= BDH_VOCABULARY) return BDH_ERROR_CHARACTER;
         if (*count == capacity) return BDH_ERROR_TOO_SMALL;
         tokens[(*count)++] = token;

@@ -25,7 +25,8 @@ int board_main(const char *prompt, size_t prompt_bytes, size_t max_tokens) {
 
     bdh_status status = bdh_open(&module, weights, BDH_WEIGHTS_BYTES);
     if (!status) status = bdh_stream_make(&stream, &module, (bdh_output){state, sizeof state});
-    if (!status) status = bdh_encode(&module, prompt, prompt_bytes, tokens, sizeof tokens / sizeof *tokens, &count);
+    if (!status)
+        status = bdh_encode(&module, prompt, prompt_bytes, tokens, sizeof tokens / sizeof *tokens, &count);
     if (!status) board_write(prompt, prompt_bytes);
     for (; max_tokens && !status; max_tokens--, count = 1) {
         status = bdh_feed(&stream, tokens, count, logits, work);

@@ -45,7 +45,8 @@ static void print(printer *out, const char *text, size_t bytes, bool is_last) {
     if (!larger) fail("there is no memory left");
     out->held = larger;
     for (size_t done = 0; done < bytes || out->part_bytes;) {
-        while (done < bytes && out->part_bytes < sizeof out->part) out->part[out->part_bytes++] = text[done++];
+        while (done < bytes && out->part_bytes < sizeof out->part)
+            out->part[out->part_bytes++] = text[done++];
         size_t valid, whole = bdh_character(out->part, out->part_bytes, &valid);
         if (valid < whole && valid == out->part_bytes && !is_last) break;
         const size_t length = valid == whole ? whole : 3;
@@ -68,7 +69,8 @@ static size_t parse_ids(const char *text, int32_t *tokens) {
 }
 
 /* Prints the prompt, and gives the count of its tokens. `tokens` gets `room` for so many more. */
-static size_t start(const bdh_module *module, const options *given, size_t room, int32_t **tokens, printer *out) {
+static size_t start(const bdh_module *module, const options *given, size_t room, int32_t **tokens,
+                    printer *out) {
     const char *text = given->ids ? given->ids : given->prompt;
     if (given->ids && given->prompt) fail("--ids: does not go with --prompt");
     if (!text && isatty(STDIN_FILENO)) fail("prompt: is missing; pass --prompt, or pipe the text in");
@@ -79,8 +81,10 @@ static size_t start(const bdh_module *module, const options *given, size_t room,
     if (given->ids) count = parse_ids(text, *tokens);
     else check(bdh_encode(module, text, bytes, *tokens, bytes, &count), "prompt");
     if (!count) fail("prompt: needs at least one token");
-    if (BDH_WINDOW && given->max_tokens && !given->window && count + given->max_tokens - 1 > (size_t)BDH_WINDOW)
-        fail("the text would pass the model's attention window of %d; use fewer tokens, or --window", BDH_WINDOW);
+    if (BDH_WINDOW && given->max_tokens && !given->window &&
+        count + given->max_tokens - 1 > (size_t)BDH_WINDOW)
+        fail("the text would pass the model's attention window of %d; use fewer tokens, or --window",
+             BDH_WINDOW);
 
     if (!given->ids) print(out, text, bytes, !given->max_tokens);
     for (size_t index = 0; index < count && given->ids; index++) {
@@ -94,8 +98,10 @@ static size_t start(const bdh_module *module, const options *given, size_t room,
 void generate(const bdh_module *module, const options *given) {
     const size_t trained = BDH_CONTEXT, window = BDH_WINDOW;
     const size_t context = window && (!trained || window < trained) ? window : trained;
-    if (given->window && !context) fail("--window: the export does not record its context; export it with --context");
-    if (!BDH_HAS_TEXT) fail("this model has no tokenizer; export it with --tokenizer, or call the library with ids");
+    if (given->window && !context)
+        fail("--window: the export does not record its context; export it with --context");
+    if (!BDH_HAS_TEXT)
+        fail("this model has no tokenizer; export it with --tokenizer, or call the library with ids");
     for (size_t index = 0; index < given->stop_count; index++) {
         if (!*given->stops[index]) fail("--stop: has an empty string");
     }
@@ -126,8 +132,13 @@ void generate(const bdh_module *module, const options *given) {
         }
         check(bdh_feed(&stream, tokens + fed, count - fed, logits, work), "the text");
         fed = count = given->window ? count : 0;
-        if (!has_warned && (has_warned = (size_t)bdh_stream_position(&stream) > trained))
-            (void)fprintf(stderr, "the text is past the %zu tokens that the model was trained on, and will degrade; generate with --window\n", trained);
+        if (!has_warned && (size_t)bdh_stream_position(&stream) > trained) {
+            has_warned = true;
+            (void)fprintf(stderr,
+                          "the text is past the %zu tokens that the model was trained on, and will degrade; "
+                          "generate with --window\n",
+                          trained);
+        }
 
         size_t bytes;
         check(bdh_sample(&sampler, logits, work, &tokens[count]), "sampling");
@@ -138,7 +149,8 @@ void generate(const bdh_module *module, const options *given) {
         if (made == 1) first = seconds();
     }
     if (made) (void)fprintf(stderr, "\nthe prompt took %.3f s", first - began);
-    if (made > 1) (void)fprintf(stderr, ", then %.1f tokens per second", (double)(made - 1) / (seconds() - first));
+    if (made > 1)
+        (void)fprintf(stderr, ", then %.1f tokens per second", (double)(made - 1) / (seconds() - first));
     if (made) (void)fputs(" on cpu\n", stderr);
     free(tokens);
     free(logits);

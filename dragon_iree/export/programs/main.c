@@ -75,7 +75,8 @@ static uint64_t whole_number(const char *flag, const char *text, uint64_t least,
     errno = 0;
     const unsigned long long number = strtoull(text, &end, 10);
     if (*text < '0' || *text > '9' || *end || errno || number < least || number > most)
-        fail("%s: got '%s', needs a whole number from %llu to %llu", flag, text, (unsigned long long)least, (unsigned long long)most);
+        fail("%s: got '%s', needs a whole number from %llu to %llu", flag, text, (unsigned long long)least,
+             (unsigned long long)most);
     return number;
 }
 
@@ -83,7 +84,8 @@ static double real_number(const char *flag, const char *text, double most) {
     char *end;
     const double number = strtod(text, &end);
     if (end == text || *end || !(number >= 0 && number <= most))
-        fail("%s: got '%s', needs a %s", flag, text, most > 1 ? "finite number of at least 0" : "number from 0 to 1");
+        fail("%s: got '%s', needs a %s", flag, text,
+             most > 1 ? "finite number of at least 0" : "number from 0 to 1");
     return number;
 }
 
@@ -101,22 +103,25 @@ static void set(options *given, const char *flag, const char *value) {
     if (!strcmp(flag, "--prompt")) given->prompt = value;
     else if (!strcmp(flag, "--ids")) given->ids = value;
     else if (!strcmp(flag, "--stop")) given->stops[given->stop_count++] = value;
-    else if (!strcmp(flag, "--max-tokens")) given->max_tokens = (size_t)whole_number(flag, value, 0, INT32_MAX);
+    else if (!strcmp(flag, "--max-tokens"))
+        given->max_tokens = (size_t)whole_number(flag, value, 0, INT32_MAX);
     else if (!strcmp(flag, "--top-k")) given->top_k = (size_t)whole_number(flag, value, 1, INT32_MAX);
     else if (!strcmp(flag, "--piece")) given->piece = (size_t)whole_number(flag, value, 1, INT32_MAX);
-    else if (!strcmp(flag, "--threads")) given->threads = (uint32_t)whole_number(flag, value, 1, BDH_MOST_THREADS);
+    else if (!strcmp(flag, "--threads"))
+        given->threads = (uint32_t)whole_number(flag, value, 1, BDH_MOST_THREADS);
     else if (!strcmp(flag, "--seed")) given->seed = whole_number(flag, value, 0, UINT64_MAX);
     else if (!strcmp(flag, "--temperature")) given->temperature = real_number(flag, value, 1e308);
     else if (!strcmp(flag, "--top-p")) given->top_p = real_number(flag, value, 1);
     else if (!strcmp(flag, "--min-p")) given->min_p = real_number(flag, value, 1);
     else if (strcmp(flag, "--device") != 0) fail("%s: is no option; see --help", flag);
-    else if (strcmp(value, "cpu") != 0 && strcmp(value, "auto") != 0) fail("--device: got '%s', and an export runs only on the cpu", value);
+    else if (strcmp(value, "cpu") != 0 && strcmp(value, "auto") != 0)
+        fail("--device: got '%s', and an export runs only on the cpu", value);
 }
 
 static options parse(int count, char **words) {
     options given = {.max_tokens = 256, .piece = 1, .temperature = 1, .top_p = 1, .threads = cores()};
     given.seed = (uint64_t)(1e9 * seconds()) ^ (uint64_t)getpid() << 48;
-    given.stops = allocate((size_t)count * sizeof *given.stops).data;
+    given.stops = (const char **)allocate((size_t)count * sizeof *given.stops).data;
     for (int index = 1; index < count; index++) {
         char *word = words[index], *equals = strchr(word, '=');
         if (!strcmp(word, "--help")) {
@@ -143,13 +148,15 @@ static options parse(int count, char **words) {
 static char *path_of(const char *name, const char *folder, const char *program) {
     char *own = folder ? NULL : realpath(strchr(program, '/') ? program : "/proc/self/exe", NULL), *path;
     if (own) *strrchr(own, '/') = 0;
-    if (asprintf(&path, "%s/%s", folder ? folder : own ? own : ".", name) < 0) fail("there is no memory left");
+    if (asprintf(&path, "%s/%s", folder ? folder : own ? own : ".", name) < 0)
+        fail("there is no memory left");
     free(own);
     return path;
 }
 
 static void report(void *counts, const char *entry, const char *result, double error, double limit) {
-    printf("%s %s, %s: error %.1e, limit %.0e\n", error <= limit ? "passed" : "FAILED", entry, result, error, limit);
+    printf("%s %s, %s: error %.1e, limit %.0e\n", error <= limit ? "passed" : "FAILED", entry, result, error,
+           limit);
     ((size_t *)counts)[error > limit]++;
 }
 

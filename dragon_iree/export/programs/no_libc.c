@@ -1,7 +1,8 @@
 /* All that the library and its kernels take from a libc, for a board that has none. */
 #include <stddef.h>
 
-/* Through a volatile pointer, so that the compiler does not turn the loops into calls of these very functions. */
+/* Through a volatile pointer, so that the compiler does not turn the loops into calls of these very
+ * functions. */
 void *memmove(void *target, const void *source, size_t bytes) {
     volatile unsigned char *to = target;
     const unsigned char *from = source;
@@ -28,10 +29,12 @@ int memcmp(const void *one, const void *other, size_t bytes) {
 
 #ifdef __ARM_EABI__
 /* Arm's run-time ABI has names of its own for them, also for memory that is aligned to 4 and to 8. */
-#define WITH_ALIGNMENT(suffix) \
-    void __aeabi_memclr##suffix(void *target, size_t bytes) { memset(target, 0, bytes); } \
-    void __aeabi_memset##suffix(void *target, size_t bytes, int byte) { memset(target, byte, bytes); } \
-    void __aeabi_memcpy##suffix(void *target, const void *source, size_t bytes) { memmove(target, source, bytes); }
+#define WITH_ALIGNMENT(suffix)                                                                               \
+    void __aeabi_memclr##suffix(void *target, size_t bytes) { memset(target, 0, bytes); }                    \
+    void __aeabi_memset##suffix(void *target, size_t bytes, int byte) { memset(target, byte, bytes); }       \
+    void __aeabi_memcpy##suffix(void *target, const void *source, size_t bytes) {                            \
+        memmove(target, source, bytes);                                                                      \
+    }
 WITH_ALIGNMENT()
 WITH_ALIGNMENT(4)
 WITH_ALIGNMENT(8)

@@ -79,14 +79,20 @@ class Stream {
   feed(tokens) {
     const { vocabulary, window, layers } = this.#module.tables.model;
     const [ids, end] = [checkedIds(tokens, vocabulary), window || LAST_POSITION];
-    demand(this.position + ids.length <= end, "tokens", `${this.position + ids.length} in all`, `at most ${end}`);
+    demand(
+      this.position + ids.length <= end,
+      "tokens",
+      `${this.position + ids.length} in all`,
+      `at most ${end}`,
+    );
     const placed = [undefined, ...this.#parts.map((part) => this.#address + part.offset)];
     let results;
     for (const id of ids) {
       results = this.#module.run("decode", 1, 1, placed, { tokens: Int32Array.of(id) });
       for (const { name, offset, elements } of this.#parts) {
         const result = results[name];
-        if (result.byteOffset !== this.#address + offset) this.#view(result.constructor, offset, elements).set(result);
+        if (result.byteOffset !== this.#address + offset)
+          this.#view(result.constructor, offset, elements).set(result);
       }
     }
     this.neurons = Array.from({ length: layers }, (_, layer) => results[`a.${layer}`].slice());
@@ -117,19 +123,31 @@ class Model {
 
   decode(tokens) {
     const decoder = newDecoder();
-    return Array.from(tokens, (token) => decoder.decode(this.#bytesOf(token), { stream: true })).join("") + decoder.decode();
+    return (
+      Array.from(tokens, (token) => decoder.decode(this.#bytesOf(token), { stream: true })).join("") +
+      decoder.decode()
+    );
   }
 
   encode(text) {
     const { first_byte: firstByte, unknown } = this.#facts;
-    if (!this.takesText) throw new Error("prompt: this model's tokens are neither bytes nor characters, so it takes ids");
+    if (!this.takesText)
+      throw new Error("prompt: this model's tokens are neither bytes nor characters, so it takes ids");
     const isText = typeof text === "string";
-    if (firstByte >= 0) return Array.from(isText ? new TextEncoder().encode(text) : text, (byte) => byte + firstByte);
-    this.#ids ??= new Map(Array.from({ length: this.vocabulary }, (_, id) => [id === unknown ? "" : this.decode([id]), id]));
-    const whole = isText ? text.replace(/^\ufeff/, "") : new TextDecoder("utf-8", { fatal: true }).decode(text);
+    if (firstByte >= 0)
+      return Array.from(isText ? new TextEncoder().encode(text) : text, (byte) => byte + firstByte);
+    this.#ids ??= new Map(
+      Array.from({ length: this.vocabulary }, (_, id) => [id === unknown ? "" : this.decode([id]), id]),
+    );
+    const whole = isText
+      ? text.replace(/^\ufeff/, "")
+      : new TextDecoder("utf-8", { fatal: true }).decode(text);
     return Array.from(whole, (character) => {
       const id = this.#ids.get(character) ?? unknown;
-      if (id < 0) throw new RangeError(`text: has ${JSON.stringify(character)}, which is not among the model's characters`);
+      if (id < 0)
+        throw new RangeError(
+          `text: has ${JSON.stringify(character)}, which is not among the model's characters`,
+        );
       return id;
     });
   }
@@ -142,10 +160,25 @@ class Model {
   generate(prompt, { maxTokens = 256, stop = [], window = false, ...sampling } = {}) {
     const ids = checkedIds(typeof prompt === "string" ? this.encode(prompt) : prompt, this.vocabulary);
     const [stops, all, most] = [[stop].flat(), ids.length + maxTokens - 1, this.#facts.window || Infinity];
-    demand(Number.isInteger(maxTokens) && maxTokens >= 0, "max-tokens", maxTokens, "a whole number of at least 0");
-    demand(stops.every((each) => each && typeof each === "string"), "stop", JSON.stringify(stop), "strings that are not empty");
+    demand(
+      Number.isInteger(maxTokens) && maxTokens >= 0,
+      "max-tokens",
+      maxTokens,
+      "a whole number of at least 0",
+    );
+    demand(
+      stops.every((each) => each && typeof each === "string"),
+      "stop",
+      JSON.stringify(stop),
+      "strings that are not empty",
+    );
     demand(!window || this.context < Infinity, "window", "no context", "an export with --context");
-    demand(window || !maxTokens || all <= most, "tokens", `${all} in all`, `at most the attention's ${most}, or a window`);
+    demand(
+      window || !maxTokens || all <= most,
+      "tokens",
+      `${all} in all`,
+      `at most the attention's ${most}, or a window`,
+    );
     return this.#pieces(ids, maxTokens, window ? this.context : Infinity, sampler(sampling), stopper(stops));
   }
 
@@ -168,7 +201,10 @@ class Model {
         const token = sample(logits);
         const hasEnded = token === this.#facts.end;
         const isLast = !--left || hasEnded;
-        const { text, hasStopped } = pass(decoder.decode(this.#bytesOf(hasEnded ? -1 : token), { stream: !isLast }), isLast);
+        const { text, hasStopped } = pass(
+          decoder.decode(this.#bytesOf(hasEnded ? -1 : token), { stream: !isLast }),
+          isLast,
+        );
         ids.push(token);
         yield { token: hasEnded ? null : token, text, neurons, position };
         if (hasEnded || hasStopped) break;

@@ -12,5 +12,9 @@ export class Module {
   /** `folder` is a URL, taken from this file's own folder. By default it is that one. */
   static load(folder?: string | URL, options?: LoadOptions): Promise<Module>;
   /** Takes the inputs by name, and gives the results by name. B and T are 1 by default. */
-  call(entry: string, inputs: Record<string, Tensor>, sizes?: { batch?: number; time?: number }): Record<string, Tensor>;
+  call(
+    entry: string,
+    inputs: Record<string, Tensor>,
+    sizes?: { batch?: number; time?: number },
+  ): Record<string, Tensor>;
 }

@@ -50,7 +50,7 @@ async function* chunksOf(url) {
     throw new Error(`${url}: cannot be fetched`, { cause });
   });
   if (!response.ok) throw new Error(`${url}: the server answered ${response.status}`);
-  for (let reader = response.body.getReader(), part; !(part = await reader.read()).done; ) yield part.value;
+  for (let reader = response.body.getReader(), part; !(part = await reader.read()).done;) yield part.value;
 }
 
 async function readInto(target, url, crc, count) {
@@ -87,7 +87,12 @@ export class Module {
     await readInto(binary, new URL("kernels.wasm", base), code.crc, count);
     if (!WebAssembly.validate(binary)) throw new Error("this browser has no WebAssembly SIMD; update it");
     const module = new Module(tables, (await WebAssembly.instantiate(binary)).instance.exports);
-    await readInto(module.view(Uint8Array, module.weights, weights.bytes), new URL("weights.bin", base), weights.crc, count);
+    await readInto(
+      module.view(Uint8Array, module.weights, weights.bytes),
+      new URL("weights.bin", base),
+      weights.crc,
+      count,
+    );
     return module;
   }
 
@@ -107,7 +112,9 @@ export class Module {
       const rest = this.view(Uint8Array, address);
       return new TextDecoder().decode(rest.subarray(0, rest.indexOf(0)));
     });
-    this.#kernels = tables.kernels.map((name) => exports.__indirect_function_table.get(pointers[named.indexOf(name)]));
+    this.#kernels = tables.kernels.map((name) =>
+      exports.__indirect_function_table.get(pointers[named.indexOf(name)]),
+    );
   }
 
   // A view lasts until the memory next grows.
@@ -134,7 +141,8 @@ export class Module {
     const results = entry.tensors.slice(entry.inputs);
     const values = [batch, time, ...results.map((each) => each.in_place)].map(BigInt);
     const value = (operand) => (operand < 0 ? this.#numbers[-1 - operand] : values[operand]);
-    for (const [operation, ...operands] of entry.steps) values.push(OPERATIONS[operation](...operands.map(value)));
+    for (const [operation, ...operands] of entry.steps)
+      values.push(OPERATIONS[operation](...operands.map(value)));
     entry.tensors.slice(0, entry.inputs).forEach(({ name, dtype }, index) => {
       const [given, Type] = [inputs[name], ARRAYS[dtype]];
       if (placed[index] === undefined && !(given instanceof Type && given.length === lengths[index])) {
@@ -145,7 +153,8 @@ export class Module {
     let bytes = aligned(Number(value(entry.scratch)));
     const offsets = entry.tensors.map((each, index) => {
       const offset = bytes;
-      if (!each.in_place && placed[index] === undefined) bytes += aligned(lengths[index] * ARRAYS[each.dtype].BYTES_PER_ELEMENT);
+      if (!each.in_place && placed[index] === undefined)
+        bytes += aligned(lengths[index] * ARRAYS[each.dtype].BYTES_PER_ELEMENT);
       return offset;
     });
     if (bytes > this.#work.bytes) {
@@ -156,7 +165,9 @@ export class Module {
     }
     const addressOf = (index) => placed[index] ?? this.#work.address + offsets[index];
     const addresses = entry.tensors.map((each, index) => addressOf(each.in_place ? each.input : index));
-    const views = entry.tensors.map((each, index) => this.view(ARRAYS[each.dtype], addresses[index], lengths[index]));
+    const views = entry.tensors.map((each, index) =>
+      this.view(ARRAYS[each.dtype], addresses[index], lengths[index]),
+    );
     for (let index = 0; index < entry.inputs; index++) {
       if (placed[index] === undefined) views[index].set(inputs[entry.tensors[index].name]);
     }
@@ -168,7 +179,10 @@ export class Module {
     if (!Object.hasOwn(this.tables.entries, name)) {
       throw new RangeError(`${name}: is none of ${Object.keys(this.tables.entries).join(", ")}`);
     }
-    if (![batch, time].every((size) => Number.isInteger(size) && size >= 1) || batch * time * this.tables.heads > MOST_ROWS) {
+    if (
+      ![batch, time].every((size) => Number.isInteger(size) && size >= 1) ||
+      batch * time * this.tables.heads > MOST_ROWS
+    ) {
       throw new RangeError(`batch and time: need to be at least 1, and B * H * T at most ${MOST_ROWS}`);
     }
     const results = Object.entries(this.run(name, batch, time, [], inputs));
@@ -187,7 +201,9 @@ export class Module {
         this.view(Type, place(0), size(words[2]) / words[4]).fill(size(words[3]));
       } else {
         const bindings = Array.from({ length: words[4] }, (_, index) => place(6 + 2 * index));
-        const constants = words.slice(6 + 2 * words[4]).map((each) => Number(BigInt.asUintN(32, value(each))));
+        const constants = words
+          .slice(6 + 2 * words[4])
+          .map((each) => Number(BigInt.asUintN(32, value(each))));
         this.#dispatch(this.#kernels[words[0]], words.slice(1, 4).map(size), bindings, constants);
       }
     }
@@ -197,7 +213,10 @@ export class Module {
     const words = this.view(Uint32Array, this.#launch, LAUNCH.words);
     const address = (word) => this.#launch + 4 * word;
     const counts = [1 | (constants.length << 16), across, down, deep | (1 << 16) | (bindings.length << 24)];
-    words.set([1, 1, ...counts, address(LAUNCH.arguments), address(LAUNCH.arguments + constants.length)], LAUNCH.state);
+    words.set(
+      [1, 1, ...counts, address(LAUNCH.arguments), address(LAUNCH.arguments + constants.length)],
+      LAUNCH.state,
+    );
     words.set([...constants, ...bindings], LAUNCH.arguments);
     for (let index = 0; index < across * down * deep; index++) {
       words[LAUNCH.workgroup] = index % across;

@@ -4,7 +4,11 @@ const element = (id) => document.getElementById(id);
 const [form, output, status, start, stop] = ["form", "output", "status", "start", "stop"].map(element);
 const worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
 // The colours of a silent neuron, of the weakest that fires, and of the strongest.
-const [SILENT, WEAK, STRONG] = [[16, 18, 28], [110, 40, 20], [255, 226, 130]];
+const [SILENT, WEAK, STRONG] = [
+  [16, 18, 28],
+  [110, 40, 20],
+  [255, 226, 130],
+];
 const PALETTE = new Uint32Array(
   Uint8Array.from({ length: 1024 }, (_, index) => {
     const [level, part] = [index >> 2, index & 3];
@@ -26,7 +30,11 @@ function addPicture(layer, count) {
   figure.querySelector(".name").textContent = `Layer ${layer + 1}`;
   element("layers").append(figure);
   const context = canvas.getContext("2d");
-  return { context, image: context.createImageData(canvas.width, canvas.height), share: figure.querySelector(".share") };
+  return {
+    context,
+    image: context.createImageData(canvas.width, canvas.height),
+    share: figure.querySelector(".share"),
+  };
 }
 
 function draw() {
@@ -67,7 +75,8 @@ const handlers = {
   loaded({ layers, heads, latent, takesText }) {
     isLoaded = element("progress").hidden = true;
     element("rate").textContent = "";
-    element("about").textContent = `${layers} layers of ${(heads * latent).toLocaleString("en")} neurons, running on this device.`;
+    element("about").textContent =
+      `${layers} layers of ${(heads * latent).toLocaleString("en")} neurons, running on this device.`;
     if (!takesText) element("prompt-name").textContent = "Prompt, as token ids with commas between";
     pictures = Array.from({ length: layers }, (_, layer) => addPicture(layer, heads * latent));
     setRunning(false, "Ready.");
@@ -92,7 +101,8 @@ const handlers = {
 };
 
 worker.onmessage = ({ data }) => handlers[data.kind](data);
-worker.onerror = () => handlers.failed({ message: "The model's scripts cannot be loaded. Serve the whole folder over HTTP." });
+worker.onerror = () =>
+  handlers.failed({ message: "The model's scripts cannot be loaded. Serve the whole folder over HTTP." });
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();

@@ -22,13 +22,19 @@ function numberOf(flag, text) {
 
 async function main() {
   const options = Object.fromEntries(WITH_VALUES.map((flag) => [flag, { type: "string" }]));
-  Object.assign(options, { stop: { type: "string", multiple: true }, window: { type: "boolean" }, help: { type: "boolean" } });
+  Object.assign(options, {
+    stop: { type: "string", multiple: true },
+    window: { type: "boolean" },
+    help: { type: "boolean" },
+  });
   const { values } = parseArgs({ options });
   const number = (flag) => numberOf(flag, values[flag]);
   if (values.help) return console.log(USAGE);
-  if (!["cpu", "auto"].includes(values.device ?? "cpu")) throw new Error("--device: an export runs only on the cpu");
+  if (!["cpu", "auto"].includes(values.device ?? "cpu"))
+    throw new Error("--device: an export runs only on the cpu");
   if ((number("threads") ?? 1) !== 1) throw new Error("--threads: WebAssembly runs on one thread here");
-  if (values.ids !== undefined && values.prompt !== undefined) throw new Error("--ids: does not go with --prompt");
+  if (values.ids !== undefined && values.prompt !== undefined)
+    throw new Error("--ids: does not go with --prompt");
   if ((values.ids ?? values.prompt) === undefined && process.stdin.isTTY) {
     throw new Error("prompt: is missing; pass --prompt, or pipe the text in");
   }
@@ -54,7 +60,9 @@ async function main() {
   const times = [performance.now()];
   for (const { token, text, position } of pieces) {
     if (position === model.context + 1) {
-      console.error(`the text is past the ${model.context} tokens that the model was trained on, and will degrade; generate with --window`);
+      console.error(
+        `the text is past the ${model.context} tokens that the model was trained on, and will degrade; generate with --window`,
+      );
     }
     await write(text);
     if (token !== null) times.push(performance.now());

@@ -13,7 +13,8 @@ function generator(seed) {
   const pool = [seed & 0xffffffffn, seed >> 32n, 0n, 0n].map((word) => scrambled(Number(word)));
   for (const from of pool.keys()) {
     for (const to of pool.keys()) {
-      if (from !== to) pool[to] = folded(Math.imul(0xca01f9dd, pool[to]) - Math.imul(0x4973f715, scrambled(pool[from])));
+      if (from !== to)
+        pool[to] = folded(Math.imul(0xca01f9dd, pool[to]) - Math.imul(0x4973f715, scrambled(pool[from])));
     }
   }
   const words = [...pool, ...pool].map(scrambler(0x8b51f9dd, 0x58f38ded)).map(BigInt);
@@ -32,13 +33,28 @@ export function demand(holds, name, value, wanted) {
 }
 
 export function sampler({ temperature = 1, topK, topP = 1, minP = 0, seed }) {
-  demand(Number.isFinite(temperature) && temperature >= 0, "temperature", temperature, "a finite number of at least 0");
-  demand(topK === undefined || (Number.isInteger(topK) && topK >= 1), "top-k", topK, "a whole number of at least 1");
+  demand(
+    Number.isFinite(temperature) && temperature >= 0,
+    "temperature",
+    temperature,
+    "a finite number of at least 0",
+  );
+  demand(
+    topK === undefined || (Number.isInteger(topK) && topK >= 1),
+    "top-k",
+    topK,
+    "a whole number of at least 1",
+  );
   for (const [name, share] of Object.entries({ "top-p": topP, "min-p": minP })) {
     demand(Number.isFinite(share) && share >= 0 && share <= 1, name, share, "a number from 0 to 1");
   }
   const isWhole = typeof seed === "bigint" || Number.isSafeInteger(seed);
-  demand(seed === undefined || (isWhole && seed >= 0 && seed < 2n ** 64n), "seed", seed, "a whole number from 0 to 2^64 - 1");
+  demand(
+    seed === undefined || (isWhole && seed >= 0 && seed < 2n ** 64n),
+    "seed",
+    seed,
+    "a whole number from 0 to 2^64 - 1",
+  );
   const draw = seed === undefined ? Math.random : generator(BigInt(seed));
 
   return (logits) => {
@@ -50,7 +66,8 @@ export function sampler({ temperature = 1, topK, topP = 1, minP = 0, seed }) {
       const order = Array.from(logits.keys()).sort((a, b) => logits[b] - logits[a]);
       const total = order.slice(0, topK).reduce((sum, token) => sum + odds[token], 0);
       let [kept, sum] = [1, odds[order[0]]];
-      while (kept < Math.min(topK ?? Infinity, order.length) && sum < topP * total) sum += odds[order[kept++]];
+      while (kept < Math.min(topK ?? Infinity, order.length) && sum < topP * total)
+        sum += odds[order[kept++]];
       for (const token of order.slice(kept)) odds[token] = 0;
     }
     let total = 0;

@@ -26,11 +26,22 @@ function brightness(layer) {
 
 async function generate({ prompt, options }) {
   isStopping = false;
-  const ids = model.takesText ? prompt : prompt.split(/[\s,]+/).filter(Boolean).map(Number);
+  const ids = model.takesText
+    ? prompt
+    : prompt
+        .split(/[\s,]+/)
+        .filter(Boolean)
+        .map(Number);
   const pieces = model.generate(ids, { ...options, window: model.context < Infinity });
   postMessage({ kind: "started", text: model.takesText ? prompt : model.decode(ids) });
   for (const { token, text, neurons } of pieces) {
-    postMessage({ kind: "piece", isNew: token !== null, text, neurons: neurons.map(brightness), time: performance.now() });
+    postMessage({
+      kind: "piece",
+      isNew: token !== null,
+      text,
+      neurons: neurons.map(brightness),
+      time: performance.now(),
+    });
     await breathe();
     if (isStopping) break;
   }
@@ -44,7 +55,10 @@ onmessage = ({ data }) => {
   else generate(data).catch(report);
 };
 
-load(undefined, { onProgress: (done, total) => postMessage({ kind: "loading", done, total }) }).then((loaded) => {
-  const { layers, heads, latent, takesText } = (model = loaded);
-  postMessage({ kind: "loaded", layers, heads, latent, takesText });
-}, report);
+load(undefined, { onProgress: (done, total) => postMessage({ kind: "loading", done, total }) }).then(
+  (loaded) => {
+    const { layers, heads, latent, takesText } = (model = loaded);
+    postMessage({ kind: "loaded", layers, heads, latent, takesText });
+  },
+  report,
+);

@@ -81,6 +81,7 @@ SUITES = {
         Case("decode, 3M, f32", "3M", "f32", 1, 300, [
             _ours("f32", "cpu"),
             _ours("int8", "cpu", weights="int8"),
+            _ours("int8, bf16 state", "cpu", weights="int8", state="bf16"),
             _ours("nothing to skip", "cpu", threshold=DENSE),
             Contender("PyTorch", {"form": "product"}),
             *(Contender(name, {"form": form}) for name in ("torch.compile", "jax.jit") for form in FORMS),
@@ -106,8 +107,8 @@ SUITES = {
         ]),
     ],
 }  # fmt: skip
-# The example model's loss, in f32 and in int8.
-SUITES["model-loss"] = [case._replace(contenders=case.contenders[:2]) for case in SUITES["model-cpu"]]
+# The example model's loss, in f32, in int8, and with a bf16 state too.
+SUITES["model-loss"] = [case._replace(contenders=case.contenders[:3]) for case in SUITES["model-cpu"]]
 
 
 def build(suite: str, folder: Path) -> None:

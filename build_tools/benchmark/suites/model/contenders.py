@@ -35,6 +35,9 @@ def _arrays(case: Case, int8: bool = False) -> tuple[dict[str, np.ndarray], list
         for name in ("encoder", "encoder_v", "decoder"):
             rows = packed[name]["rows"] * packed[name]["scales"][..., None]
             tensors[name] = rows if name == "decoder" else rows.swapaxes(1, 2)
+        for name, axis in (("embed.weight", 1), ("lm_head", 0)):
+            step = np.abs(tensors[name]).max(axis, keepdims=True) / 127
+            tensors[name] = np.round(tensors[name] / step) * step
     return tensors | formula.rope_table(tensors), formula.state_shapes(*tensors["encoder"].shape)
 
 

@@ -40,7 +40,8 @@ def _contend(case: Case, contender: Contender, bundles: Path) -> Turn:
                 logits.append(contenders.to_host(found))
             elif began > end:
                 break
-        error, limit = reference.judge(np.concatenate(logits), expected, case.dtype, head_axis=None)
+        dtype = options.get("state", case.dtype)
+        error, limit = reference.judge(np.concatenate(logits), expected, dtype, head_axis=None)
         record = {
             "milliseconds": 1000 * statistics.median(times),
             "error": error,
@@ -57,7 +58,8 @@ def _mean_loss(model: models.Model, text: np.ndarray) -> float:
     losses = []
     for start in range(0, len(text) - 1, WINDOW):
         window = text[start : start + WINDOW + 1]
-        logits = model.stream().feed(window[:-1]).astype(np.float64)
+        # A token at a time, as in generation, where a bf16 state is rounded most often.
+        logits = np.concatenate(list(map(model.stream().feed, window[:-1, None]))).astype(np.float64)
         losses.append(np.logaddexp.reduce(logits, 1) - logits[np.arange(len(logits)), window[1:]])
     return float(np.concatenate(losses).mean())
 
