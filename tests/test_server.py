@@ -50,7 +50,11 @@ def server(bundle, tmp_path_factory):
         f"--context={2 * ENDLESS}",
     )
     command = [sys.executable, "-m", "dragon_iree", "serve", bundle, *options, f"--chat-template={template}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    log = template.with_name("log")
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process,
+    ):
         try:
             yield (
                 process,
@@ -58,7 +62,8 @@ def server(bundle, tmp_path_factory):
             )
         finally:
             process.send_signal(signal.SIGINT)
-            assert "Traceback" not in process.communicate(timeout=30)[1]
+            process.wait(30)
+    assert not re.search(r"Traceback|socket\.send", log.read_text())
 
 
 @pytest.fixture

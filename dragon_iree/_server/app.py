@@ -103,6 +103,8 @@ class _Exchange:
                 raise _Failed(str(found[1].error))
             left -= bool(found[1].finish)
             yield found
+            # A backlog would not let the loop run, and learn that the client has left.
+            await asyncio.sleep(0)
 
 
 class Api:

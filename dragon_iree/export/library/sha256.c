@@ -49,7 +49,8 @@ void bdh_sha256_add(bdh_sha256 *hash, const void *data, size_t bytes) {
         size_t held = hash->bytes % 64;
         part = bytes - done < 64 - held ? bytes - done : 64 - held;
         BDH_COPY(hash->block + held, (const char *)data + done, part);
-        if ((hash->bytes += part) % 64 == 0) compress(hash);
+        hash->bytes += part;
+        if (hash->bytes % 64 == 0) compress(hash);
     }
 }
 

@@ -64,7 +64,8 @@ static size_t parse_ids(const char *text, int32_t *tokens) {
         if (end == text || (*end && *end != ',') || id < 0 || id >= BDH_VOCABULARY)
             fail("--ids: needs ids from 0 to %d, with commas between", BDH_VOCABULARY - 1);
         tokens[count++] = (int32_t)id;
-        if (!*(text = end)) return count;
+        if (!*end) return count;
+        text = end;
     }
 }
 
