@@ -25,6 +25,7 @@ from dragon_iree.kernels.registry import KERNELS, TRITON, Dispatcher
 from dragon_iree.kernels.triton.launch import Launcher
 from dragon_iree.kernels.triton.tiling import Tiling
 from dragon_iree.ops._primitive import Lowering, lowering
+from dragon_iree.ops.attention import recurrent_attention as attention
 from dragon_iree.ops.layer import arguments, passes
 from dragon_iree.ops.projection.dropout import kept
 from dragon_iree.ops.projection.primitives import project, project_rope
@@ -263,6 +264,13 @@ def stages(trial):
         trial.holds("both stages are fused", not trial.module.how.kernels.fallbacks)
         for name, result, plain in zip(("a", "query", "x", "rounded x"), results, expected, strict=True):
             trial.close(f"{name}, {stored}", result, np.asarray(plain, np.float64), 2e-3)
+    rho = random.standard_normal(rhos[0].shape).astype(DTYPES["bf16"])
+    with lowering(trial.module.how):
+        context, final = attention.forward(query, x, rho, layer.decay, True)
+    trial.holds("a state in bf16 stays so", final.dtype == rho.dtype)
+    expected = reference.recurrent_attention(*(np.asarray(each, np.float64) for each in (query, x, rho)))
+    trial.close("context from a state in bf16", context, expected[0], 2e-3)
+    trial.close("a state in bf16", final, expected[1], 1e-2)
 
 
 def main(scenario, dtype, architecture, embd, latent, tiles_for=None):

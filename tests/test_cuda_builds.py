@@ -109,8 +109,9 @@ def test_ragged_sizes_assemble_and_have_no_code_of_irees(tmp_path):
 )
 def test_the_model_assembles(tmp_path, architecture, weights):
     checkpoint = kernel_lists.write_checkpoint(tmp_path / "checkpoint", *TRAIN.values())
+    state = "bf16" if weights == "int8" else "f32"
     options = {"target": f"cuda-{architecture}", "dtype": "bf16", "weights": weights, "modules_only": True}
-    built = models.build(tmp_path / "out", checkpoint, layers=2, decay="alibi", **options)
+    built = models.build(tmp_path / "out", checkpoint, layers=2, decay="alibi", state=state, **options)
     assert spilling(built, architecture) == SPILLS.get((architecture, "model"), set())
     for ptx in re.findall(rb"\.version \d[^\0]+", built.content(built.manifest.targets[0].file)):
         if b".entry attend" in ptx:

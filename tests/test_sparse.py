@@ -52,18 +52,31 @@ def test_int8_weights_and_every_kind_of_decay_by_any_mix_of_prefill_and_decode(i
 def test_a_state_in_bf16_is_half_the_size_and_near_the_float64_model(setup, needs_vulkan, tmp_path):
     if setup.device == "vulkan":
         needs_vulkan()
-    path = build_small(
-        tmp_path / "model", setup.target, "--state=bf16", "--kernels", setup.kernels, "--modules-only"
-    )
-    model = models.load(path, setup.device)
+    embd, random = 7 if setup.device == "cpu" else 8, np.random.default_rng(2)
+    tensors = {
+        name: random.standard_normal([embd if size == 7 else size for size in small.shape], np.float32) / 2
+        for name, small in SMALL.items()
+    }
+    save_file(tensors, tmp_path / "checkpoint")
+    options = {"layers": 2, "decay": DECAY, "threshold": THRESHOLDS, "modules_only": True, **setup._asdict()}
+    models.build(tmp_path / "model", tmp_path / "checkpoint", state="bf16", **options)
+    model, expected = models.load(tmp_path / "model", setup.device), loop(TOKENS, 0, tensors, DECAY, None)
     stream = model.stream(2)
     logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :45], [1, 2, 30, 32], 1)]
-    assert {np.asarray(each).nbytes for each in stream._rhos.values()} == {2 * 2 * H * 10 * 7}
+    assert {np.asarray(each).nbytes for each in stream._rhos.values()} == {2 * 2 * H * 10 * embd}
     stream.save(tmp_path / "state")
     for each in (stream.fork(), model.restore(tmp_path / "state")):
-        assert 1e-4 < error(np.concatenate([*logits, each.feed(TOKENS[:, 45:])], 1), loop(TOKENS)) < 1e-2
+        assert 1e-4 < error(np.concatenate([*logits, each.feed(TOKENS[:, 45:])], 1), expected) < 1e-2
     stream.reset([1])
-    assert error(stream.feed(TOKENS[:, :9])[1], loop(TOKENS[:, :9])[1]) < 1e-4
+    assert error(stream.feed(TOKENS[:, :9])[1], expected[1, :9]) < 1e-4
+    if embd == 7:
+        with pytest.raises(DragonError, match="on a GPU, bf16 needs a D that is a multiple of 4"):
+            models.build(
+                tmp_path / "no",
+                tmp_path / "checkpoint",
+                state="bf16",
+                **options | {"target": "vulkan-desktop"},
+            )
 
 
 @pytest.mark.slow

@@ -36,7 +36,12 @@ def empty(module: Module, shape: tuple[int, ...], dtype: np.dtype, room: int = 0
 
 def fill(module: Module, values: Iterable[tuple[DeviceArray, float]], rows: Sequence[int]) -> None:
     ranges = [
-        (array._storage.buffer, array.dtype.type(value).tobytes(), first * size, count * size)
+        (
+            array._storage.buffer,
+            np.full(4 // array.dtype.itemsize, value, array.dtype).tobytes(),
+            first * size,
+            count * size,
+        )
         for array, value in values
         for size in [_row_bytes(array)]
         for first, _, count in _runs(rows, rows)

@@ -4,12 +4,15 @@ import math
 from typing import Any
 
 from dragon_iree._core.dtypes import F32
+from dragon_iree._core.errors import DragonError
 from dragon_iree._core.operands import Norm, Rope, Weights
 from dragon_iree.kernels.arrays import Array, Result, Support, fields, next_power_of_two, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
 # The most threads that normalize one row.
 ROW_THREADS = 32
+# With fewer, one launch of `attend` would have the encoder packed beside a token's own arrays.
+LEAST_BINDINGS = 6
 
 
 def holds_a_row(on: Launcher, x: Array, *rest: Any) -> Support:
@@ -68,29 +71,41 @@ def decode(
 ) -> Any:
     """Two launches for each layer. Each starts by adding up what the one before left in parts."""
     (batch, heads, latent, embd), lanes = rhos[0].shape, on.tiling.lanes
+    if on.tiling.engine != "cpu" and rhos[0].dtype != F32 and embd % lanes:
+        # Its stores would be atomics on half a word, whose loop lavapipe 22.3 gets wrong.
+        raise DragonError(
+            f"state: on a GPU, bf16 needs a D that is a multiple of {lanes}, and got {embd}; use f32"
+        )
     options, (encoder, relu, decay, encoder_v, relu_v, decoder, norm) = _rows(on, embd, latent), weights
-    options |= fields(norm)
     spans, sizes = tiles_over(latent, options["SPAN"]), {"H": heads, "N": latent, **options}
     work = Result((batch, heads, spans, 2 * tiles_over(embd, lanes) * lanes + options["SPAN"]), F32)
     parts, count, finals, fired = x, 1, list[Array](), []
     for rho in rhos:
+        # What is the same for each token comes last, where IREE packs it only once.
+        project = {"weight": encoder.rows, "parts": parts, **fields(rope), "scales": encoder.scales}
+        project |= {"mask": relu.mask, "threshold": relu.threshold}
+        project |= {"count": count, "has_residual": bool(finals)}
+        state, own = {"scale": scale, "moved": moved, "decay": decay.g}, sizes | fields(norm)
+        if on.tiling.bindings < LEAST_BINDINGS:
+            query = Result((*work.shape[:3], work.shape[3] + options["SPAN"]), F32)
+            query = on.run("query", "attend", batch * heads * spans, **project, work=query, **own)["work"]
+            project, own = {"query": query}, sizes
         # The compiler sets `in_place`, where the caller's storage for `final` is `rho` itself.
         first = on.run(
-            "attend", "attend", batch * heads * spans, rho=rho, parts=parts, weight=encoder.rows,
-            scales=encoder.scales, mask=relu.mask, **fields(rope), scale=scale, moved=moved,
-            decay=decay.g, threshold=relu.threshold, final=Result(rho.shape, rho.dtype), work=work,
-            count=count, has_residual=bool(finals), in_place=False, **sizes,
+            "attend", "attend", batch * heads * spans, rho=rho, **project, **state,
+            final=Result(rho.shape, rho.dtype), work=work, in_place=False, **own,
         )  # fmt: skip
         count = heads * spans
         parts = on.run(
             "mix", "mix", batch * count, work=first["work"], weight=encoder_v.rows, decoder=decoder.rows,
             scales=encoder_v.scales, decoder_scales=decoder.scales, threshold=relu_v.threshold,
-            parts=Result((batch, count + 1, embd), F32), **sizes,
+            parts=Result((batch, count + 1, embd), F32), **sizes, **fields(norm),
         )["parts"]  # fmt: skip
         finals.append(first["final"])
         if neurons:
             fired.append(first["work"][..., -options["SPAN"] :].reshape(batch, heads, 1, -1)[..., :latent])
     last = on.run(
-        "layer_norm", "layer_norm", batch, parts=parts, out=Result(x.shape, F32), count=count, **options
-    )
+        "layer_norm", "layer_norm", batch, parts=parts, out=Result(x.shape, F32), count=count,
+        **options, **fields(norm),
+    )  # fmt: skip
     return last["out"], finals, fired

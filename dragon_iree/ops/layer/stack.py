@@ -100,7 +100,7 @@ def logits(x: Any, head: Any, scales: Any, dtype: Any) -> Any:
     if x.shape[2] == 1:
         sums = merge_token(x, head)
     else:
-        rows = Rows(head, None if scales is None else jnp.ones(head.shape[:2], x.dtype))
+        rows = head.astype(dtype).mT if scales is None else Rows(head, jnp.ones(head.shape[:2], x.dtype))
         sums = input_gradient(x.astype(dtype), rows, no_mask(x), 1).astype(x.dtype)
     return sums if scales is None else sums * scales
 

@@ -2,7 +2,9 @@
         x = LayerNorm(residual + LayerNorm(the sum of `parts`))    a = relu(x W - threshold) * mask    q = rope(a)
         c = scale * (q rho)    final = (decay / moved) * (scale * rho + outer(q, x))
     A row of `work` gets this span's share of c, then x, then its a. Where `final` is `rho` itself and the factor
-    of rho is 1, rows with a q of zero are not touched. -#}
+    of rho is 1, rows with a q of zero are not touched.
+    A device that binds few buffers takes it in two launches, so that no weight is copied beside a token's own
+    arrays. The one without `rho` leaves q at the end of each row of `work`, and the other gets that as `query`. -#}
 {% from "tiled/syntax.mlir" import let -%}
 {% from "tiled/activation.mlir" import activate with context -%}
 {% import "tiled/kernel.mlir" as k with context -%}
@@ -16,7 +18,8 @@
 {% for name in ("scales", "mask") %}{{ k.tensor(name, 1, N) }}{% endfor %}
 {% for name in ("threshold", "decay", "scale", "moved") %}{{ k.tensor(name, 1, 1) }}{% endfor %}
 {{ rope.tensors_of(k) }}
-{{ k.tensor("work", spans, 2 * width + SPAN) }}
+{{ k.tensor("work", spans, 2 * width + SPAN * (1 if "rho" in tensors else 2)) }}
+{{ k.tensor("query", spans, 2 * width + 2 * SPAN) }}
 
 {% macro update(row, column, slot) -%}
   {{ r.get("x", "%d + %s" % (r.FIRST, slot)) }}
@@ -34,6 +37,7 @@
     h = bh % {{ H }}
     top = span * {{ SPAN }}
   {% endcall %}
+  {%- if "rho" in tensors %}
   %ones = arith.constant dense<1.0> : {{ V }}
   {{ k.load_one("g", "decay", "h", 0, 0) }}
   {%- for name in ("scale", "moved") %}
@@ -46,8 +50,22 @@
   %write = arith.divf %g, %moved : {{ V }}
   %changes = arith.cmpf une, %keep, %ones : {{ V }}
   %is_dense = vector.extract %changes[0] : i1 from vector<{{ lanes }}xi1>
-  {{ k.load_one("threshold", "threshold", 0, 0, 0) }}
+  {%- endif %}
 
+  {%- if "query" in tensors %}
+  {% call r.each(r.wide) %}
+    {{ k.load("x", "query", "bh", "span", "%d + column" % width) }}
+    {{ r.put("x", "%d + slot" % r.FIRST) }}
+    {{ k.store("work", "bh", "span", "%d + column" % width, "x") }}
+  {% endcall %}
+  {% call r.each(r.deep) %}
+    {{ k.load("a", "query", "bh", "span", "%d + column" % (2 * width)) }}
+    {{ k.store("work", "bh", "span", "%d + column" % (2 * width), "a") }}
+    {{ k.load("q", "query", "bh", "span", "%d + column" % (2 * width + SPAN)) }}
+    {{ r.put("q", "%d + slot" % r.FACTORS) }}
+  {% endcall %}
+  {%- else %}
+  {{ k.load_one("threshold", "threshold", 0, 0, 0) }}
   {% call r.add_rows("parts", "b", 0, "count") %}{{ r.put("total", "%d + slot" % r.FIRST) }}{% endcall %}
   {% call r.each(r.deep, aside=true) %}
     {{ k.load("mask", "mask", 0, 0, "top + column") }}
@@ -78,10 +96,18 @@
     {%- endif %}
     {{ r.put("q" if "units" in tensors else "new", "%d + slot" % r.FACTORS) }}
   {% endcall %}
+  {%- endif %}
 
+  {%- if "rho" in tensors %}
   {% call r.add_rows("rho", "bh", "top", "min(%d - top, %d)" % (N, SPAN), r.FACTORS, "is_dense or in_place == 0", update) %}
     %context = arith.mulf %total, %scale : {{ V }}
     {{ k.store("work", "bh", "span", "column", "context") }}
   {% endcall %}
+  {%- else %}
+  {% call r.each(r.deep) %}
+    {{ r.get("q", "%d + slot" % r.FACTORS) }}
+    {{ k.store("work", "bh", "span", "%d + column" % (2 * width + SPAN), "q") }}
+  {% endcall %}
+  {%- endif %}
 {% endcall %}
 {% endcall %}
