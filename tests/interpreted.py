@@ -269,8 +269,8 @@ def stages(trial):
         context, final = attention.forward(query, x, rho, layer.decay, True)
     trial.holds("a state in bf16 stays so", final.dtype == rho.dtype)
     expected = reference.recurrent_attention(*(np.asarray(each, np.float64) for each in (query, x, rho)))
-    trial.close("context from a state in bf16", context, expected[0], 2e-3)
-    trial.close("a state in bf16", final, expected[1], 1e-2)
+    trial.judge("context from a state in bf16", context, expected[0])
+    trial.verdicts.append(("a state in bf16", reference.judge(final, expected[1], "bf16")))
 
 
 def main(scenario, dtype, architecture, embd, latent, tiles_for=None):

@@ -1,5 +1,6 @@
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,8 +25,8 @@ def export(
     from dragon_iree.export._export import from_checkpoint, ops
 
     with progress(log=True) as show:
-        options = what.options | {"target": target, "name": name, "progress": show}
+        options: dict[str, Any] = what.options | {"target": target, "name": name, "progress": show}
         options |= {"modules_only": True} if modules_only else {}
         folder = from_checkpoint(output, what.saved, **options) if what.saved else ops(output, **options)
-    then = f"make -C {folder}" if target != "web" else f"python -m http.server -d {folder}"
+    then = f"{'python -m http.server -d' if target == 'web' else 'make -C'} {shlex.quote(str(folder))}"
     print(f"{folder}: {target}" + f"; next, run `{then}`" * (target != "web" or what.saved is not None))

@@ -16,9 +16,8 @@ LINUX = "unknown-linux-gnu"
 def _board(triple: str, tiles: str, features: str = "", *flags: str, stack: int = 128, **needs: Any) -> Any:
     """`needs` has "compiler" and "c_flags", the C side of the same machine, and "hosted", for a libc."""
     enabled = ",".join(f"+{each}" for each in features.split())
-    own = f"target-triple={triple}", f"target-cpu-features={enabled}", f"stack-allocation-limit={stack}kib"
     # A named CPU would also allow instructions that the library does not check for.
-    own += (*flags, "target-cpu=generic")
+    own = f"target-triple={triple}", "target-cpu=generic", f"target-cpu-features={enabled}", *flags
     usual = {"compiler": "cc", "c_flags": "", "hosted": True, "level": "baseline"}
     return tiles, own, usual | needs | {"triple": triple, "stack": 1024 * stack}
 
@@ -58,8 +57,12 @@ def named(name: Any, library: str) -> TargetSpec:
     if not isinstance(name, str) or name not in (boards := _boards()):
         raise DragonError(f"target: got {name!r}, needs one of {', '.join(_boards())}")
     tiles, own, needs = boards[name]
-    flags = "--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"
-    flags += tuple(f"--iree-llvmcpu-{each}" for each in own)  # type: ignore[assignment]
+    flags = (
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        f"--iree-llvmcpu-stack-allocation-limit={needs['stack'] // 1024}kib",
+        *(f"--iree-llvmcpu-{each}" for each in own),
+    )
     return TargetSpec(name, "cpu", {"tiled": Choice("mlir", tiles)}, flags, needs | {"library": library})
 
 

@@ -166,11 +166,9 @@ def compile_module(
         if stages:
             _save(stages, {"phases/dragon_iree.7.stream.mlir": as_text(whole)})
         if target.library:
-            schedule = schedules.read(
-                run(objects.named(run(whole, TO_SHADERS), target.library), TO_HAL), entries
-            )
-            schedule.constants = constants
-            return Compiled(object_file.read_bytes(), scratch, buffers, schedule)
+            own = schedules.read(run(objects.named(run(whole, TO_SHADERS), target.library), TO_HAL), entries)
+            own.constants = constants
+            return Compiled(object_file.read_bytes(), scratch, buffers, own)
         if target.mends_spirv:
             return Compiled(run(spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers)
         skips = target.device in ("cuda", "hip") and kernels.calls.may_be_empty

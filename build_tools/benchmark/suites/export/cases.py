@@ -39,7 +39,7 @@ def folder_of(folder: Path, model: str, program: str) -> Path:
 def build(suite: str, folder: Path) -> None:
     checkpoint = ROOT / "examples" / "bdh-3m.safetensors"
     for model, own in MODELS.items():
-        options = own | {"layers": 6, "context": 512, "modules_only": True}
+        options: dict[str, Any] = own | {"layers": 6, "context": 512, "modules_only": True}
         models.build(folder_of(folder, model, PYTHON), checkpoint, target="cpu-avx2", **options)
         export.model(folder_of(folder, model, WEB), checkpoint, target="web", **options)
         written = export.model(folder_of(folder, model, C), checkpoint, target="cpu-avx2", **options)
