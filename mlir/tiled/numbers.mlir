@@ -11,10 +11,15 @@ func.func private @widen_bf16(%half: {{ Bits }}) -> {{ V }} {
 
 func.func private @narrow_bf16(%x: {{ V }}) -> {{ Bits }} {
   %bits = arith.bitcast %x : {{ V }} to {{ Bits }}
+  {%- if TIES_AWAY | default(false) %}
+  // A tie goes away from zero, and not to even. The NaNs that a CPU makes have no low bits, so they stay NaNs.
+  {% call let(Bits) %} half = (bits + 0x8000) >> 16 {% endcall %}
+  {%- else %}
   {% call let(Bits) %}
     is_nan = (bits & 0x7FFFFFFF) > 0x7F800000
     half = 0x7FC0 if is_nan else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
   {% endcall %}
+  {%- endif %}
   return %half : {{ Bits }}
 }
 

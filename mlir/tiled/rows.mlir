@@ -16,7 +16,8 @@
 
 {#- add_rows(source, matrix, top, count, factors, all, after) gives the caller's block each vector %total of a sum
     of rows, with its %slot and %column. With `factors`, a place, each row is multiplied by its number there, and
-    is skipped where that is zero unless `all` holds. `after(row, column, slot)` gets each %value and %factor. -#}
+    is skipped where that is zero unless `all` holds. `after(row, column, slot)` gets each %value and %factor.
+    It may overwrite SECOND. -#}
 {% set add_rows = engine.add_rows -%}
 
 {#- multiply(source, matrix, top, by, live, into) puts at `into` each row's product with the row at `by`. Where the

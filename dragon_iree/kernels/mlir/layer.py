@@ -94,6 +94,8 @@ def decode(
         first = on.run(
             "attend", "attend", batch * heads * spans, rho=rho, **project, **state,
             final=Result(rho.shape, rho.dtype), work=work, in_place=False, **own,
+            # On a CPU, rounding a bf16 state to even would take more instructions than all the rest.
+            TIES_AWAY=on.tiling.engine == "cpu",
         )  # fmt: skip
         count = heads * spans
         parts = on.run(

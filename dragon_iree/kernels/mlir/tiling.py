@@ -50,7 +50,7 @@ class Rows:
     # The latents of a workgroup, and its threads.
     span: int = 64
     threads: int = 128
-    # On a GPU, how many vectors of f32 a thread asks for at once. On a CPU, how many of a row it holds.
+    # On a GPU, how many vectors of f32 a thread asks for at once. On a CPU, a step along a row.
     batch: int = 4
     # On a CPU, how many cache lines it asks ahead.
     ahead: int = 0

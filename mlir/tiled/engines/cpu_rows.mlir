@@ -1,15 +1,16 @@
-{#- Rows on one CPU core. It lists the rows that count, and asks for each a few rows ahead.
-    A panel is as much of a row as registers hold. -#}
-{% from "tiled/syntax.mlir" import let, named, repeated, carried -%}
+{#- Rows on one CPU core. It lists the rows that count, takes them a few together, and asks for each a few rows ahead.
+    The loop along a row stays a loop, of `batch` vectors at a time: V8 would spill a whole row's loads. -#}
+{% from "tiled/syntax.mlir" import let, named, repeated -%}
 {% from "tiled/interface.mlir" import V with context -%}
 {% import "tiled/kernel.mlir" as k with context -%}
 {% set wide = (D + lanes - 1) // lanes -%}
-{% set panels = (wide + batch - 1) // batch -%}
-{% set panel = (wide + panels - 1) // panels -%}
-{#- The most rows that it asks ahead, and how many it multiplies at once, as one row's sum waits on itself. -#}
-{% set FURTHEST, TOGETHER = 32, 2 -%}
-{#- The last panel may reach past the places that `rows.mlir` names. -#}
-{% set Shared, List = "memref<%dxf32>" % ((2 * wide + panels) * lanes + 4 * SPAN), "memref<%dxi32>" % (SPAN + FURTHEST + TOGETHER) -%}
+{% set along = namespace(step=1) -%}
+{% for step in range(1, batch + 1) if wide % step == 0 %}{% set along.step = step %}{% endfor -%}
+{#- The most rows that it asks ahead, and how many it takes together. -#}
+{% set FURTHEST, TOGETHER = 32, 4 -%}
+{#- The place that `rows.mlir` calls SECOND. -#}
+{% set SUMS = wide -%}
+{% set Shared, List = "memref<%dxf32>" % (2 * wide * lanes + 4 * SPAN), "memref<%dxi32>" % (SPAN + FURTHEST + TOGETHER) -%}
 
 {% macro allocate() -%}
   %shared = memref.alloca() alignment = 64 : {{ Shared }}
@@ -84,16 +85,26 @@
   %{{ result }} = arith.index_castui %{{ result }}_i32 : i32 to index
 {%- endmacro %}
 
-{#- Defines %offset for place %turn of the list, and asks for the panel from %first of a later row. -#}
-{% macro _take(source, top) -%}
+{#- Defines %offset<i> for `count` places of the list from %turn, and asks for as many later rows. -#}
+{% macro _take(source, top, count) -%}
   {%- set line = 64 // {"f32": 4, "i8": 1}.get(tensors[source].element, 2) %}
-  {{ _listed("offset", "turn") }}
-  {% call let() %} soon = turn + min(max({{ ahead * line // (panel * lanes) }}, 1), {{ FURTHEST }}) {% endcall %}
-  {{ _listed("later", "soon") }}
-  {% call let() %} later_row = {{ top }} + later {% endcall %}
-  {%- for column in range(0, panel * lanes, line) %}
-  {% call let() %} ask{{ column }} = first * {{ lanes }} + {{ column }} {% endcall %}
-  func.call @{{ source }}.prefetch_near(%matrix, %later_row, %ask{{ column }}) : (index, index, index) -> ()
+  {%- for each in range(count) %}
+  %offset{{ each }} = scf.execute_region -> index {
+    {% call let() %}
+      own = turn + {{ each }}
+      soon = own + {{ [[ahead * line // D, TOGETHER] | max, FURTHEST] | min }}
+    {% endcall %}
+    {{ _listed("taken", "own") }}
+    {%- if ahead %}
+    {{ _listed("later", "soon") }}
+    {% call let() %} later_row = {{ top }} + later {% endcall %}
+    {%- for column in range(0, [D, 16 * line] | min, line) %}
+    {% call let() %} ask{{ column }} = {{ column }} {% endcall %}
+    func.call @{{ source }}.prefetch_near(%matrix, %later_row, %ask{{ column }}) : (index, index, index) -> ()
+    {%- endfor %}
+    {%- endif %}
+    scf.yield %taken : index
+  }
   {%- endfor %}
 {%- endmacro %}
 
@@ -102,9 +113,53 @@
     matrix = {{ matrix }}
     zero = 0
     one = 1
-    end = {{ wide }}
-    panel = {{ panel }}
+    vectors = {{ wide }}
+    stride_along = {{ along.step }}
+    together = {{ TOGETHER }}
   {% endcall %}
+{%- endmacro %}
+
+{#- Adds `count` rows from place %turn to the sums. -#}
+{% macro _add(source, top, count, factors, after) -%}
+  {{ _take(source, top, count) if factors is not none }}
+  {%- for each in range(count) %}
+  {%- if factors is none %}
+  {% call let() %} row{{ each }} = {{ top }} + turn + {{ each }} {% endcall %}
+  %factor{{ each }} = arith.constant dense<1.0> : {{ V }}
+  {%- else %}
+  {% call let() %}
+    row{{ each }} = min({{ top }} + offset{{ each }}, {{ N - 1 }})
+    at{{ each }} = {{ factors * lanes }} + offset{{ each }}
+  {% endcall %}
+  %number{{ each }} = memref.load %shared[%at{{ each }}] : {{ Shared }}
+  %factor{{ each }} = vector.broadcast %number{{ each }} : f32 to {{ V }}
+  {%- endif %}
+  {%- endfor %}
+  scf.for %first = %zero to %vectors step %stride_along {
+    {%- for vector in range(along.step) %}
+    scf.execute_region {
+      {% call let() %}
+        slot = first + {{ vector }}
+        column = slot * {{ lanes }}
+      {% endcall %}
+      {{ get("sum0", "%d + slot" % SUMS) }}
+      {%- for each in range(count) %}
+      {{ k.load("value%d" % each, source, "matrix", "row%d" % each, "column") }}
+      %sum{{ each + 1 }} = vector.fma %factor{{ each }}, %value{{ each }}, %sum{{ each }} : {{ V }}
+      {%- endfor %}
+      {{ put("sum%d" % count, "%d + slot" % SUMS) }}
+      {%- for each in range(count) if after %}
+      scf.execute_region {
+        %value = vector.broadcast %value{{ each }} : {{ V }} to {{ V }}
+        %factor = vector.broadcast %factor{{ each }} : {{ V }} to {{ V }}
+        {{ after("row%d" % each, "column", "slot") }}
+        scf.yield
+      }
+      {%- endfor %}
+      scf.yield
+    }
+    {%- endfor %}
+  }
 {%- endmacro %}
 
 {% macro add_rows(source, matrix, top, count, factors=none, all="0 == 1", after=none) -%}
@@ -116,43 +171,20 @@ scf.execute_region {
   {%- else %}
   {{ _list(factors, count, all) }}
   {%- endif %}
-  scf.for %first = %zero to %end step %panel {
-    {{ named("sums", panel, ".") }} = scf.for %turn = %zero to %listed step %one
-        iter_args({% for each in range(panel) %}%sum.{{ each }} = %zeros{{ ", " if not loop.last }}{% endfor %}) -> ({{ repeated(V, panel) }}) {
-      {%- if factors is none %}
-      {% call let() %} row = {{ top }} + turn {% endcall %}
-      %factor = arith.constant dense<1.0> : {{ V }}
-      {%- else %}
-      {{ _take(source, top) }}
-      {% call let() %}
-        row = {{ top }} + offset
-        at = {{ factors * lanes }} + offset
-      {% endcall %}
-      %number = memref.load %shared[%at] : {{ Shared }}
-      %factor = vector.broadcast %number : f32 to {{ V }}
-      {%- endif %}
-      {%- for each in range(panel) %}
-      %more.{{ each }} = scf.execute_region -> {{ V }} {
-        {% call let() %} column = (first + {{ each }}) * {{ lanes }} {% endcall %}
-        {{ k.load("value", source, "matrix", "row", "column") }}
-        %added = vector.fma %factor, %value, %sum.{{ each }} : {{ V }}
-        {{ after("row", "column", "first + %d" % each) if after }}
-        scf.yield %added : {{ V }}
-      }
-      {%- endfor %}
-      scf.yield {{ named("more", panel, ".") }} : {{ repeated(V, panel) }}
-    }
-    {%- for each in range(panel) %}
-    {% call let() %} inside{{ each }} = first + {{ each }} < end {% endcall %}
-    scf.if %inside{{ each }} {
-      {% call let() %}
-        slot = first + {{ each }}
-        column = slot * {{ lanes }}
-      {% endcall %}
-      %total = arith.addf %sums.{{ each }}, %zeros : {{ V }}
-      {{ body }}
-    }
-    {%- endfor %}
+  scf.for %slot = %zero to %vectors step %one {
+    {{ put("zeros", "%d + slot" % SUMS) }}
+  }
+  {% call let() %} grouped = listed - listed % together {% endcall %}
+  scf.for %turn = %zero to %grouped step %together {
+    {{ _add(source, top, TOGETHER, factors, after) }}
+  }
+  scf.for %turn = %grouped to %listed step %one {
+    {{ _add(source, top, 1, factors, after) }}
+  }
+  scf.for %slot = %zero to %vectors step %one {
+    {% call let() %} column = slot * {{ lanes }} {% endcall %}
+    {{ get("total", "%d + slot" % SUMS) }}
+    {{ body }}
   }
   scf.yield
 }
@@ -176,39 +208,30 @@ scf.execute_region {
 scf.execute_region {
   {{ _start(matrix) }}
   {{ _list(live, SPAN, "0 == 1") }}
-  {% call let() %} together = {{ TOGETHER }} {% endcall %}
-  scf.for %first = %zero to %end step %panel {
-    {%- for each in range(panel) %}
-    {{ get("x%d" % each, "%d + min(first + %d, %d)" % (by, each, wide - 1)) }}
+  scf.for %turn = %zero to %listed step %together {
+    {{ _take(source, top, TOGETHER) }}
+    {%- for row in range(TOGETHER) %}
+    {% call let() %}
+      at{{ row }} = {{ into * lanes }} + offset{{ row }}
+      row{{ row }} = min({{ top }} + offset{{ row }}, {{ N - 1 }})
+    {% endcall %}
     {%- endfor %}
-    {% call let() %} is_first = first == 0 {% endcall %}
-    scf.for %done = %zero to %listed step %together {
+    {{ named("sums", TOGETHER, ".") }} = scf.for %first = %zero to %vectors step %stride_along
+        iter_args({% for row in range(TOGETHER) %}%sum0.{{ row }} = %zeros{{ ", " if not loop.last }}{% endfor %}) -> ({{ repeated(V, TOGETHER) }}) {
+      {%- for each in range(along.step) %}
+      {{ get("x%d" % each, "%d + first" % (by + each)) }}
       {%- for row in range(TOGETHER) %}
-      %offset{{ row }} = scf.execute_region -> index {
-        {% call let() %} turn = done + {{ row }} {% endcall %}
-        {{ _take(source, top) }}
-        scf.yield %offset : index
-      }
-      {% call let() %}
-        at{{ row }} = {{ into * lanes }} + offset{{ row }}
-        row{{ row }} = min({{ top }} + offset{{ row }}, {{ N - 1 }})
-      {% endcall %}
-      %before{{ row }} = memref.load %shared[%at{{ row }}] : {{ Shared }}
-      {%- endfor %}
-      {%- for row in range(TOGETHER) %}
-      {%- for each in range(panel) %}
       {{ k.load("w%d_%d" % (each, row), source, "matrix", "row%d" % row, "(first + %d) * %d" % (each, lanes)) }}
-      %sum{{ each }}.{{ row }} = vector.fma %w{{ each }}_{{ row }}, %x{{ each }}, %{{ "sum%d.%d" % (each - 1, row) if each else "zeros" }} : {{ V }}
+      %sum{{ each + 1 }}.{{ row }} = vector.fma %w{{ each }}_{{ row }}, %x{{ each }}, %sum{{ each }}.{{ row }} : {{ V }}
       {%- endfor %}
       {%- endfor %}
-      {{ _totals(named("sum%d" % (panel - 1), TOGETHER, ".").replace("%", "").split(", ")) }}
-      {%- for row in range(TOGETHER) %}
-      %own{{ row }} = vector.extract %totals[{{ row }}] : f32 from {{ V }}
-      %both{{ row }} = arith.addf %before{{ row }}, %own{{ row }} : f32
-      %product{{ row }} = arith.select %is_first, %own{{ row }}, %both{{ row }} : f32
-      memref.store %product{{ row }}, %shared[%at{{ row }}] : {{ Shared }}
-      {%- endfor %}
+      scf.yield {{ named("sum%d" % along.step, TOGETHER, ".") }} : {{ repeated(V, TOGETHER) }}
     }
+    {{ _totals(named("sums", TOGETHER, ".").replace("%", "").split(", ")) }}
+    {%- for row in range(TOGETHER) %}
+    %product{{ row }} = vector.extract %totals[{{ row }}] : f32 from {{ V }}
+    memref.store %product{{ row }}, %shared[%at{{ row }}] : {{ Shared }}
+    {%- endfor %}
   }
   scf.yield
 }

@@ -21,12 +21,21 @@
 {{ k.tensor("work", spans, 2 * width + SPAN * (1 if "rho" in tensors else 2)) }}
 {{ k.tensor("query", spans, 2 * width + 2 * SPAN) }}
 
-{% macro update(row, column, slot) -%}
+{% macro update(row, column, slot, keeps_all=false) -%}
   {{ r.get("x", "%d + %s" % (r.FIRST, slot)) }}
-  %kept = arith.mulf %keep, %value : {{ V }}
+  %kept = arith.mulf %{{ "ones" if keeps_all else "keep" }}, %value : {{ V }}
   %written = arith.mulf %write, %factor : {{ V }}
   %updated = vector.fma %written, %x, %kept : {{ V }}
   {{ k.store("final", "bh", row, column, "updated") }}
+{%- endmacro %}
+
+{% macro add_to(row, column, slot) %}{{ update(row, column, slot, true) }}{% endmacro %}
+
+{% macro attend(after) -%}
+  {% call r.add_rows("rho", "bh", "top", "min(%d - top, %d)" % (N, SPAN), r.FACTORS, "is_dense or in_place == 0", after) %}
+    %context = arith.mulf %total, %scale : {{ V }}
+    {{ k.store("work", "bh", "span", "column", "context") }}
+  {% endcall %}
 {%- endmacro %}
 
 {% call r.each_group() %}
@@ -98,11 +107,14 @@
   {% endcall %}
   {%- endif %}
 
-  {%- if "rho" in tensors %}
-  {% call r.add_rows("rho", "bh", "top", "min(%d - top, %d)" % (N, SPAN), r.FACTORS, "is_dense or in_place == 0", update) %}
-    %context = arith.mulf %total, %scale : {{ V }}
-    {{ k.store("work", "bh", "span", "column", "context") }}
-  {% endcall %}
+  {%- if "rho" in tensors and engine_name == "cpu" %}
+  scf.if %is_dense {
+    {{ attend(update) }}
+  } else {
+    {{ attend(add_to) }}
+  }
+  {%- elif "rho" in tensors %}
+  {{ attend(update) }}
   {%- else %}
   {% call r.each(r.deep) %}
     {{ r.get("q", "%d + slot" % r.FACTORS) }}

@@ -86,6 +86,7 @@ SUITES = {
             Contender("PyTorch", {"form": "product"}),
             *(Contender(name, {"form": form}) for name in ("torch.compile", "jax.jit") for form in FORMS),
         ]),
+        Case("feed of 2, 3M, f32", "3M", "f32", 2, 150, [_ours("f32", "cpu")]),
     ],
     "model-gpu": [
         Case("decode, 25M, bf16", "25M", "bf16", 1, 3000, [
@@ -108,7 +109,7 @@ SUITES = {
     ],
 }  # fmt: skip
 # The example model's loss, in f32, in int8, and with a bf16 state too.
-SUITES["model-loss"] = [case._replace(contenders=case.contenders[:3]) for case in SUITES["model-cpu"]]
+SUITES["model-loss"] = [case._replace(contenders=case.contenders[:3]) for case in SUITES["model-cpu"][:1]]
 
 
 def build(suite: str, folder: Path) -> None:

@@ -73,7 +73,7 @@ def _ours(case: Case, folder: Path, target: str) -> Start:
 
     def start() -> Feed:
         stream = model.stream()
-        if case.time == 1:
+        if case.time == 1 or target == "cpu":
             return stream.feed
         state = stream._state
         return lambda tokens: model.module.call("prefill", {"tokens": tokens} | state, inplace=state)[

@@ -47,7 +47,7 @@ def _contend(case: Case, contender: Contender, bundles: Path) -> Turn:
             "error": error,
             "error_share": error / limit,
         }
-        on_cuda = "CUDA" in contender.name or case.time > 1
+        on_cuda = "CUDA" in contender.name or (case.time > 1 and case.model == "25M")
         kernels = {"kernels": machine.kernels(functools.partial(start(), calls[0]))} if on_cuda else {}
         return {**record, "not_zero": shares, **kernels}
 
