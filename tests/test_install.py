@@ -56,6 +56,10 @@ def test_the_plain_install_builds_and_runs(source, tmp_path, monkeypatch, origin
     command = install(requirement, source, tmp_path, monkeypatch) / "dragon-iree"
     succeed(command, *BUILD, "--target", "cpu", "--no-cache")
     assert "2 passed, 0 failed" in succeed(command, "verify", "out")
+    if origin == "wheel":
+        for target, file in (("cpu", "src/call.c"), ("web", "module.js")):
+            succeed(command, "export", *BUILD[1:-1], target, "--target", target, "--modules-only")
+            assert (tmp_path / target / file).exists()
 
 
 def test_the_slim_install_runs_and_says_what_building_lacks(source, tmp_path, monkeypatch):
@@ -73,7 +77,7 @@ def test_the_slim_install_runs_and_says_what_building_lacks(source, tmp_path, mo
     assert "recurrent forward" in succeed(command, "bench", FORMAT_1, "--time", 9, "--seconds", 0)
     assert "bytes of scratch" in succeed(command, "inspect", FORMAT_1, "--time", 9)
     assert "cpu: " in succeed(command, "devices")
-    for arguments in (BUILD, ["conformance"]):
+    for arguments in (BUILD, ["export", *BUILD[1:]], ["conformance"]):
         done = execute(command, *arguments)
         assert (done.returncode, done.stderr.count("\n")) == (1, 1)
         assert "building needs jax, iree-base-compiler" in done.stderr
