@@ -109,7 +109,7 @@ void generate(const bdh_module *module, const options *given) {
     /* The tokens since the stream last started. Only --window needs those that it has read. */
     int32_t *tokens;
     printer out = {0};
-    size_t count = start(module, given, context + 1, &tokens, &out), fed = 0, made = 0;
+    size_t count = start(module, given, given->window ? context + 1 : 1, &tokens, &out), fed = 0, made = 0;
     out.stops = given->stops;
     out.stop_count = given->stop_count;
 
