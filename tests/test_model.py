@@ -149,7 +149,7 @@ def test_a_stream_that_was_interrupted_within_an_update_refuses_to_go_on(small, 
     with monkeypatch.context() as patch:
         patch.setattr(model.module, "call", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            stream.feed([1, 2])
+            stream.feed([1, 2, 3, 4, 5])
     for use in (stream.fork, functools.partial(stream.feed, [1])):
         with pytest.raises(DragonError, match="was interrupted"):
             use()
@@ -183,7 +183,7 @@ def test_sampling_and_the_context(small, caplog):
 
 def test_a_saved_stream_with_any_byte_changed_is_refused(small, tmp_path):
     model, path = models.load(small), tmp_path / "state"
-    (stream := model.stream()).feed([1, 2, 3])
+    (stream := model.stream()).feed([1, 2, 3, 4, 5])
     stream.save(path)
     whole, expected = path.read_bytes(), stream.feed([4])
     opened = []
