@@ -11,6 +11,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from dragon_iree import compiler, models
+from dragon_iree.bundle._entry_points import Sizes, picked
 from dragon_iree.compiler import _artifacts
 from dragon_iree.compiler.lowering import mlir_kernels
 from dragon_iree.kernels.triton import ptx
@@ -31,6 +32,12 @@ def write_checkpoint(file, heads, embd, latent):
     return file
 
 
+def shared_input(embd, dtype):
+    """All entry points but their `_per_head` twins, which launch the same kernels with other sizes."""
+    every = picked(Sizes(HEADS, embd, LATENT, dtype), ["all"])
+    return [f"={entry.name}" for _, entry in every if "_per_head" not in entry.name]
+
+
 def traced(setup):
     """Each entry point's line, for the shared input and for a model of one layer."""
     target, dtype, embd = setup.split()
@@ -44,14 +51,14 @@ def traced(setup):
         checkpoint = write_checkpoint(Path(folder, "checkpoint"), HEADS, int(embd), LATENT)
         sizes = {"heads": HEADS, "embd": int(embd), "latent": LATENT}
         built = [
-            compiler.build(Path(folder, "ops"), **sizes, entries="all", **options),
+            compiler.build(Path(folder, "ops"), **sizes, entries=shared_input(int(embd), dtype), **options),
             models.build(Path(folder, "model"), checkpoint, layers=1, **options),
         ]
     lines = []
     for (target,) in (each.manifest.targets for each in built):
         lines += [f"{entry}: {' '.join(kernels)}" for entry, kernels in target.dispatches.items()]
         lines += [f"fallback in {each.primitive}: {each.reason}" for each in target.fallbacks]
-    return [line for line in dict.fromkeys(lines) if "_per_head" not in line]
+    return list(dict.fromkeys(lines))
 
 
 def text(group):
