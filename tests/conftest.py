@@ -24,7 +24,7 @@ from dragon_iree.runtime.calls.scheduled import Scheduled
 from tests import lavapipe, shaders
 from tests.commands import ROOT
 from tests.setups import Setup
-from tests.small_model import build_small, built
+from tests.small_model import build_small, built, int8_options
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -230,6 +230,23 @@ def small(shared, setup, needs_vulkan):
     return build_small(
         shared / f"small-{setup.target}", setup.target, *["--modules-only"] * (setup.device != "cpu")
     )
+
+
+@pytest.fixture
+def int8(shared, setup, needs_vulkan):
+    """The same with int8 weights, and every kind of decay."""
+    if setup.device == "vulkan":
+        needs_vulkan()
+    return build_small(shared / f"int8-{setup.target}", setup.target, *int8_options(setup), "--modules-only")
+
+
+@pytest.fixture
+def frozen(shared, setup):
+    """A layer of the "layer" case's sizes, whose backward leaves out two weights' gradients."""
+    sizes = [f"--{name}={size}" for name, size in CASES["layer"].sizes._asdict().items()]
+    options = "--target", setup.target, "--kernels", setup.kernels
+    entries = "--entries==layer_backward_scores_frozen_encoder_frozen_decoder"
+    return built(shared / f"frozen-{setup.target}", *sizes, *options, entries)
 
 
 @pytest.fixture

@@ -52,3 +52,19 @@ def build_small(path, target, *more, command="build"):
             save_file(SMALL, checkpoint, {"n_layer": "2", "block_size": "8"})
     options = "--threshold=0.125,-0.25", "--blocks=4:0,2", "--decay=alibi", f"--target={target}"
     return built(path, "--checkpoint", checkpoint, *options, *more, command=command)
+
+
+# One head folds its scale in now and then, one at every token, and one changes its sign.
+ODD_DECAY = 0.25, 0.0, -1.0625
+
+
+def int8_options(setup):
+    return "--weights", "int8", "--decay", ",".join(map(str, ODD_DECAY)), "--kernels", setup.kernels
+
+
+def rounded(tensors):
+    """The numbers that int8 stands for, worked out apart from the product."""
+    steps = {
+        name: np.abs(each).max(int(name != "lm_head"), keepdims=True) / 127 for name, each in tensors.items()
+    }
+    return tensors | {name: np.round(tensors[name] / step) * step for name, step in steps.items()}

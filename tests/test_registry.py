@@ -8,7 +8,7 @@ import pytest
 from dragon_iree import bundle, compiler
 from dragon_iree.kernels.registry import KERNELS
 from dragon_iree.ops.attention import primitives as attention
-from dragon_iree.ops.attention import residuals
+from dragon_iree.ops.attention import residuals, tail
 from dragon_iree.ops.layer import passes, stack
 from dragon_iree.ops.norm import primitives as norm
 from dragon_iree.ops.projection import primitives as projection
@@ -16,7 +16,7 @@ from tests.commands import dragon_iree
 
 PRIMITIVES = {
     name: each
-    for module in (attention, residuals, passes, stack, norm, projection)
+    for module in (attention, residuals, tail, passes, stack, norm, projection)
     for name, each in vars(module).items()
     if inspect.isfunction(each) and hasattr(each, "__wrapped__")
 }

@@ -6,36 +6,26 @@ from safetensors.numpy import load_file, save_file
 
 from dragon_iree import DragonError, models, ops
 from dragon_iree.conformance._verify import verify
-from tests.small_model import PATTERN, SMALL, THRESHOLDS, H, V, build_small, error, loop
+from tests.small_model import (
+    ODD_DECAY,
+    PATTERN,
+    SMALL,
+    THRESHOLDS,
+    H,
+    V,
+    build_small,
+    error,
+    int8_options,
+    loop,
+    rounded,
+)
 
-# One head folds its scale in now and then, one at every token, and one changes its sign.
-DECAY = 0.25, 0.0, -1.0625
 TOKENS = np.random.default_rng(1).integers(V, size=(2, 50))
-
-
-def rounded(tensors):
-    """The numbers that int8 stands for, worked out apart from the product."""
-    steps = {
-        name: np.abs(each).max(int(name != "lm_head"), keepdims=True) / 127 for name, each in tensors.items()
-    }
-    return tensors | {name: np.round(tensors[name] / step) * step for name, step in steps.items()}
-
-
-def options_for(setup):
-    decay = ",".join(map(str, DECAY))
-    return "--weights", "int8", "--decay", decay, "--kernels", setup.kernels
-
-
-@pytest.fixture
-def int8(shared, setup, needs_vulkan):
-    if setup.device == "vulkan":
-        needs_vulkan()
-    return build_small(shared / f"int8-{setup.target}", setup.target, *options_for(setup), "--modules-only")
 
 
 @pytest.mark.each_device
 def test_int8_weights_and_every_kind_of_decay_by_any_mix_of_prefill_and_decode(int8, setup, tmp_path):
-    model, expected = models.load(int8, setup.device), loop(TOKENS, tensors=rounded(SMALL), decay=DECAY)
+    model, expected = models.load(int8, setup.device), loop(TOKENS, tensors=rounded(SMALL), decay=ODD_DECAY)
     assert model.module.manifest.metadata["layout"] == {"order": "H,N,D", "element": "int8", "block": 7}
     stream = model.stream(2)
     logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :45], [*range(1, 10), *range(14, 45)], 1)]
@@ -58,9 +48,15 @@ def test_a_state_in_bf16_is_half_the_size_and_near_the_float64_model(setup, need
         for name, small in SMALL.items()
     }
     save_file(tensors, tmp_path / "checkpoint")
-    options = {"layers": 2, "decay": DECAY, "threshold": THRESHOLDS, "modules_only": True, **setup._asdict()}
+    options = {
+        "layers": 2,
+        "decay": ODD_DECAY,
+        "threshold": THRESHOLDS,
+        "modules_only": True,
+        **setup._asdict(),
+    }
     models.build(tmp_path / "model", tmp_path / "checkpoint", state="bf16", **options)
-    model, expected = models.load(tmp_path / "model", setup.device), loop(TOKENS, 0, tensors, DECAY, None)
+    model, expected = models.load(tmp_path / "model", setup.device), loop(TOKENS, 0, tensors, ODD_DECAY, None)
     stream = model.stream(2)
     logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :45], [1, 2, 30, 32], 1)]
     assert {np.asarray(each).nbytes for each in stream._rhos.values()} == {2 * 2 * H * 10 * embd}
@@ -84,9 +80,9 @@ def test_a_state_in_bf16_is_half_the_size_and_near_the_float64_model(setup, need
 def test_an_int8_model_passes_verify(setup, needs_vulkan, tmp_path):
     if setup.device == "vulkan":
         needs_vulkan()
-    path = build_small(tmp_path / "model", setup.target, *options_for(setup))
+    path = build_small(tmp_path / "model", setup.target, *int8_options(setup))
     # A GPU's chunk is so long that prefill's vector past its edge is also the large one.
-    count = 9 if setup.device == "cpu" else 8
+    count = 12 if setup.device == "cpu" else 11
     assert verify(path, setup.device).summary == f"{count} passed, 0 failed, 0 not run"
 
 
@@ -99,7 +95,7 @@ def test_a_step_in_place_leaves_the_rows_of_a_zero_query_unread(int8, setup):
         rho[:, ::2, PATTERN.mask(rho.shape[2]) == 0] = np.nan
     stream = models.Stream(model.module, rhos, 0)
     logits = np.concatenate([stream.feed(token) for token in np.split(TOKENS[:, :4], 4, 1)], 1)
-    assert error(logits, loop(TOKENS[:, :4], tensors=rounded(SMALL), decay=DECAY)) < 1e-4
+    assert error(logits, loop(TOKENS[:, :4], tensors=rounded(SMALL), decay=ODD_DECAY)) < 1e-4
 
 
 def test_a_step_whose_latents_end_within_a_second_span_and_whose_rows_pass_the_registers(setup, tmp_path):
@@ -110,11 +106,20 @@ def test_a_step_whose_latents_end_within_a_second_span_and_whose_rows_pass_the_r
         for name, small in SMALL.items()
     }
     save_file(tensors, tmp_path / "checkpoint")
-    options = {"layers": 2, "decay": DECAY, "threshold": THRESHOLDS, "modules_only": True, **setup._asdict()}
+    options = {
+        "layers": 2,
+        "decay": ODD_DECAY,
+        "threshold": THRESHOLDS,
+        "modules_only": True,
+        **setup._asdict(),
+    }
     models.build(tmp_path / "model", tmp_path / "checkpoint", **options)
     stream = models.load(tmp_path / "model", setup.device).stream(2)
-    logits = np.concatenate([stream.feed(token) for token in np.split(TOKENS[:, :6], 6, 1)], 1)
-    assert error(logits, loop(TOKENS[:, :6], tensors=tensors, decay=DECAY, pattern=None)) < 1e-4
+    # Those of eight tokens go into the tail.
+    logits = np.concatenate(
+        [stream.feed(each) for each in np.split(TOKENS[:, :23], [*range(1, 7), 14, 22], 1)], 1
+    )
+    assert error(logits, loop(TOKENS[:, :23], tensors=tensors, decay=ODD_DECAY, pattern=None)) < 1e-4
 
 
 def test_int8_rows_are_stored_as_bytes_and_a_row_of_zeros_stays_one(int8):

@@ -39,6 +39,14 @@ class Decay(NamedTuple):
         return self.starts is not None or self.lengths is not None
 
 
+class Tail(NamedTuple):
+    """The latest queries [B,H,K,N] and values [B,1,K,D], which rho has not had; `filled` [B] of the K."""
+
+    queries: Any
+    values: Any
+    filled: Any
+
+
 class Norm(NamedTuple):
     """c / sqrt(mean(c c) + eps) * gamma + beta, for c = x - centred * mean(x). None is the usual LayerNorm.
 

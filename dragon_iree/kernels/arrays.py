@@ -10,6 +10,8 @@ Size = Any
 Array = Any
 # Whether a kernel supports a call: True, or the reason why not.
 Support = Literal[True] | str
+# A sum is split until it has about this many programs, which keep most of a large GPU busy.
+ENOUGH_PROGRAMS = 100
 # The kernel for each form of the attention's `chunk_output`.
 OUTPUTS = {"context": "chunk_output", "value": "value_gradient", "query": "query_gradient"}
 

@@ -80,6 +80,9 @@ KERNELS = (
            "none is saved"),
     Kernel("restore_chunks", ON_TRITON, triton.attention.restore_chunks, triton.attention.has_room,
            "they are computed again"),
+    Kernel("append", ON_BOTH, mlir.tail.append),
+    Kernel("read_state", ON_BOTH, mlir.tail.read_state, mlir.tail.holds_a_value, "it reads a folded copy"),
+    Kernel("final_state", ON_BOTH, mlir.tail.final_state),
     Kernel("zeros", ON_MLIR, mlir.attention.zeros),
     # IREE cannot lower a loop whose length is free.
     Kernel("scan", (MLIR, IREE), mlir.attention.scan),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dragon_iree import runtime
+from dragon_iree.models import _tail
 from dragon_iree.models._continuation import Continuation
 from dragon_iree.models._stream import Stream, state_tensors
 
@@ -22,7 +23,8 @@ def usual_rows(module: runtime.Module) -> int:
         return MOST_ROWS
     largest = max(tensor.bytes_at(1, 1) for tensor in state_tensors(module))
     bound = (module._engine.device.backend.binding_bytes or HOST_BYTES) // largest
-    return max(min(MOST_ROWS, HOST_BYTES // row_bytes(module), bound), 1)
+    with_tail = row_bytes(module) + sum(tensor.bytes_at(1, 1) for tensor in _tail.tensors(module))
+    return max(min(MOST_ROWS, HOST_BYTES // with_tail, bound), 1)
 
 
 class Batch:
@@ -55,7 +57,7 @@ class Batch:
         self.rows.append(continuation)
 
     def state_of(self, continuation: Continuation) -> Stream:
-        return self._stream.fork([self.rows.index(continuation)])
+        return self._stream.fork([self.rows.index(continuation)])._compact()
 
     def leave(self, continuation: Continuation) -> None:
         """The last row takes its place."""

@@ -5,6 +5,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from dragon_iree._core.operands import Tail
+from dragon_iree.ops.attention import tail
 from dragon_iree.ops.layer import stack
 
 
@@ -34,6 +36,12 @@ def _embedded(weights: dict[str, Any], tokens: jax.Array) -> jax.Array:
     return embedded[:, None]
 
 
+def _logits(weights: dict[str, Any], x: jax.Array, dtype: Any) -> jax.Array:
+    heads = jax.tree.leaves(weights["lm_head"])
+    scales = jax.tree.leaves(weights.get("lm_head_scales")) or [None] * len(heads)
+    return jnp.concatenate([stack.logits(x, *each, dtype) for each in zip(heads, scales, strict=True)], 3)
+
+
 def forward(
     weights: dict[str, Any],
     tokens: jax.Array,
@@ -55,10 +63,43 @@ def forward(
     x, finals, a, scale = stack.layers(
         embedded, rhos, weights, position, scale, dtype, state, neurons=neurons
     )
-    x, heads = x[:, :, -1:] if last else x, jax.tree.leaves(weights["lm_head"])
-    scales = jax.tree.leaves(weights.get("lm_head_scales")) or [None] * len(heads)
-    logits = jnp.concatenate([stack.logits(x, *each, dtype) for each in zip(heads, scales, strict=True)], 3)
+    logits = _logits(weights, x[:, :, -1:] if last else x, dtype)
     return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale, "a": a}
+
+
+def decode_tail(
+    weights: dict[str, Any],
+    tokens: jax.Array,
+    filled: jax.Array,
+    position: jax.Array,
+    *states: jax.Array,
+    dtype: Any,
+    state: str,
+    scale: Any = None,
+) -> dict[str, Any]:
+    """`forward` for a few tokens. `states` are each layer's rho, then its tail's queries, then its values."""
+    embedded, layers = _embedded(weights, tokens), len(states) // 3
+    dtype, (rhos, *both) = (
+        _computed_in(dtype, embedded),
+        (states[at : at + layers] for at in (0, layers, 2 * layers)),
+    )
+    tails = [Tail(*each, filled) for each in zip(*both, strict=True)]
+    x, finals = stack.layers_with_tails(embedded, rhos, weights, position, scale, dtype, state, tails=tails)
+    queries, values = zip(*finals, strict=True)
+    logits = _logits(weights, x, dtype)
+    return {
+        "logits": logits.reshape(*tokens.shape, logits.shape[3]),
+        "position": position + tokens.shape[1],
+        "queries": queries,
+        "values": values,
+    }
+
+
+def fold_tail(
+    weights: dict[str, Any], rho: jax.Array, *given: jax.Array, scale: Any = None
+) -> dict[str, Any]:
+    """One layer, so that the scratch is only that one's. `given` are the fields of a `Tail`."""
+    return {"rho": tail.fold(rho, Tail(*given), weights["decay"], scale)}
 
 
 def activations(
@@ -68,5 +109,6 @@ def activations(
     return stack.activations(_embedded(weights, tokens), x, layer == 0, weights, _computed_in(dtype, x))
 
 
-def forward_with_scale(weights: dict[str, Any], *inputs: jax.Array, **options: Any) -> dict[str, Any]:
-    return forward(weights, *inputs[:-1], scale=inputs[-1], **options)
+def with_scale(function: Any, weights: dict[str, Any], *inputs: jax.Array, **options: Any) -> Any:
+    """`function`, whose scale is the last input."""
+    return function(weights, *inputs[:-1], scale=inputs[-1], **options)

@@ -17,6 +17,10 @@ from dragon_iree._tokenizers.kinds import Bytes
 from dragon_iree.models import _weights
 
 MOST_LAYERS = 256
+# The tokens that a tail holds. A longer one is folded less often, and takes longer to read.
+TAIL = 32
+# The entry points that have one.
+WITH_TAIL = "decode_tail", "fold_tail"
 # The names of its attachments.
 TOKENIZER, CHAT = "tokenizer", "chat.json"
 
@@ -79,7 +83,11 @@ def compile_model(
 ) -> bundle.Bundle:
     from dragon_iree import compiler
 
-    return compiler.build_functions(output, **as_functions(saved, dtype, weights, state), **options)
+    parts = as_functions(saved, dtype, weights, state)
+    # IREE's own code would write all of rho anyway.
+    for name in WITH_TAIL if options.get("kernels") == "codegen" else ():
+        del parts["functions"][name]
+    return compiler.build_functions(output, **parts, **options)
 
 
 def as_functions(
@@ -100,31 +108,39 @@ def as_functions(
     packed = _weights.packed(tensors, config, stored)
     packed |= _weights.vocabulary(tensors, config, stored, dtype)
 
-    carried = {"position": "i32[B]"} | {
-        f"rho.{layer}": f"{state}[B,{heads},{latent},{embd}]" for layer in range(layers)
-    }
-    random = np.random.default_rng(0)
-    forward: Any = _bdh.forward
+    rho, random = f"{state}[B,{heads},{latent},{embd}]", np.random.default_rng(0)
+    carried = {"position": "i32[B]"} | {f"rho.{layer}": rho for layer in range(layers)}
+    tail = {"queries": f"{dtype}[B,{heads},{TAIL},{latent}]", "values": f"{dtype}[B,1,{TAIL},{embd}]"}
+    tails = {f"{name}.{layer}": kind for name, kind in tail.items() for layer in range(layers)}
+    scale = {"scale": f"f32[B,{heads}]"} if (packed["decay"] != 1).any() else {}
     # Where a flag file has one value for a whole state, it is the first: zero.
-    example: dict[str, Any] = {name: np.append(0, random.standard_normal(4098) / 8) for name in carried}
+    example: dict[str, Any] = {
+        name: np.append(0, random.standard_normal(4098) / 8) for name in (*carried, "rho", *tail, *tails)
+    }
     example |= {"tokens": random.integers(vocabulary, size=1000), "position": [1_000_000, 0]}
-    if (packed["decay"] != 1).any():
-        carried["scale"], forward = f"f32[B,{heads}]", _bdh.forward_with_scale
+    example |= {"filled": [TAIL - 5, 0], "scale": (1, 0.3, -2)}
 
-    def function(time: int | str, *scales: float, last: bool = False) -> Any:
-        more = {"scale": scales} if "scale" in carried else {}
-        return compiler.Function(
-            functools.partial(
-                forward, dtype=DTYPES[dtype], state=state, last=last, neurons=neurons and time == 1
-            ),
-            {"tokens": f"i32[B,{time}]", **carried},
-            example | more,
-            large=not last,
-        )
+    def function(body: Any, inputs: dict[str, str], large: bool = False, **own: Any) -> Any:
+        body, inputs = functools.partial(_bdh.with_scale, body) if scale else body, inputs | scale
+        return compiler.Function(body, inputs, {name: (example | own)[name] for name in inputs}, large=large)
 
-    # The step's first scale is out of its range, so that it is folded into rho.
-    functions = {"prefill": function("T", 1, 0.3, -2), "decode": function(1, 2.0**-42, 1, 0.3)}
-    functions["prefill_last"] = function("T", 1, 0.3, -2, last=True)
+    types, many = {"dtype": DTYPES[dtype], "state": state}, {"tokens": "i32[B,T]"}
+    forward = functools.partial(_bdh.forward, **types)
+    functions = {
+        "prefill": function(forward, many | carried, True),
+        # Its first scale is out of its range, so that it is folded into rho.
+        "decode": function(
+            functools.partial(forward, neurons=neurons),
+            {"tokens": "i32[B,1]"} | carried,
+            True,
+            scale=(2.0**-42, 1, 0.3),
+        ),
+        "prefill_last": function(functools.partial(forward, last=True), many | carried),
+        "decode_tail": function(
+            functools.partial(_bdh.decode_tail, **types), many | {"filled": "i32[B]"} | carried | tails
+        ),
+        "fold_tail": function(_bdh.fold_tail, {"rho": rho} | tail | {"filled": "i32[B]"}),
+    }
     functions["activations"] = compiler.Function(
         functools.partial(_bdh.activations, dtype=DTYPES[dtype]),
         {"tokens": "i32[B,T]", "x": f"f32[B,1,T,{embd}]", "layer": "i32[]"},

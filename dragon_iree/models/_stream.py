@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from dragon_iree._core.shapes import as_array, show, whole_number
 from dragon_iree._platform.paths import as_path
 from dragon_iree.models import _saved_stream, _weights
 from dragon_iree.models._saved_stream import LAST_POSITION
+from dragon_iree.models._tail import Tail
 from dragon_iree.models._tokens import indices, require_within, token_rows
 from dragon_iree.runtime import _rows
 
@@ -52,8 +53,9 @@ class Stream:
 
     def _hold(self, module: runtime.Module, state: dict[str, Any], positions: list[int]) -> None:
         self._module, self._state, self._positions, self._lock = module, state, positions, threading.Lock()
-        self._piece = piece_of(module)
-        self._decode: Any = None
+        self._piece, self._tail = piece_of(module), Tail(module, len(positions))
+        # By entry point and count of tokens.
+        self._bound: dict[tuple[str, int], Any] = {}
         about = module.manifest.metadata
         self._vocabulary, self._window = about["vocabulary"], about.get("window")
         # The context, until it has been passed and that has been said.
@@ -95,9 +97,20 @@ class Stream:
     @contextlib.contextmanager
     def _updating(self) -> Iterator[None]:
         """If this ends early, some of the state is new and some is old."""
-        self._is_torn = True
-        yield
+        before, self._is_torn = self._is_torn, True
+        try:
+            yield
+        except Unsupported:
+            # That comes before anything is launched.
+            self._is_torn = before
+            raise
         self._is_torn = False
+
+    def _fold(self) -> None:
+        """After this, rho holds all of the state."""
+        if self._tail.filled.any():
+            with self._updating():
+                self._tail.fold(self._state)
 
     def _chosen(self, rows: Any) -> list[int]:
         if rows is None:
@@ -160,8 +173,14 @@ class Stream:
     def _in_pieces(self, rows: np.ndarray, last: bool) -> np.ndarray:
         """A piece that the device refuses is halved, as one with a large vocabulary may have to be."""
         (batch, time), done = rows.shape, 0
+        # `decode_tail` would make every token's logits.
+        if self._tail.pays(time) and (time == 1 or not last):
+            return self._advance(rows, last, "decode_tail")
         if time == 1:
-            return self._advance(rows, last)
+            return self._advance(rows, last, "decode")
+        # An older bundle makes all the logits of a piece.
+        spares = last and any(entry.name == "prefill_last" for entry in self._module.manifest.entries)
+        prefill = "prefill_last" if spares else "prefill"
         try:
             logits = np.empty((batch, 0 if last else time, self._vocabulary), np.float32)
         except MemoryError:
@@ -172,7 +191,7 @@ class Stream:
         while done < time:
             piece = rows[:, done : done + (1 if time <= FEW else max(self._piece // batch, 1))]
             try:
-                results = self._advance(piece, last)
+                results = self._advance(piece, last, prefill if piece.shape[1] > 1 else "decode")
             except Unsupported:
                 if piece.shape[1] == 1 or self._is_torn:
                     raise
@@ -185,33 +204,43 @@ class Stream:
             done += piece.shape[1]
         return logits
 
-    def _advance(self, tokens: np.ndarray, last: bool) -> np.ndarray:
-        inputs, time = {"tokens": tokens}, tokens.shape[1]
-        if time == 1 and self._decode is None:
-            self._decode = self._module.bind("decode", inputs | self._state, inplace=self._state)
-        self._is_torn = True
-        try:
-            if time == 1:
-                results = self._decode(inputs)
+    def _call(self, name: str, inputs: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+        """The entry point on this state. One that takes few tokens is bound, as its calls are short."""
+        state = self._state
+        if name.startswith("prefill"):
+            return lambda given: self._module.call(name, given | state, inplace=state)
+        if (key := (name, inputs["tokens"].shape[1])) not in self._bound:
+            if name == "decode_tail":
+                self._tail.allocate()
+                written, state = ["position", *self._tail.arrays], state | self._tail.arrays
             else:
-                # An older bundle makes all the logits of a piece.
-                spares = last and any(entry.name == "prefill_last" for entry in self._module.manifest.entries)
-                name = "prefill_last" if spares else "prefill"
-                results = self._module.call(name, inputs | self._state, inplace=self._state)
-        except Unsupported:
-            # That comes before anything is launched.
-            self._is_torn = False
-            raise
+                written = list(state)
+            held = state.keys() - written
+            self._bound[key] = self._module.bind(name, inputs | state, inplace=written, held=held)
+        return self._bound[key]
+
+    def _advance(self, tokens: np.ndarray, last: bool, name: str) -> np.ndarray:
+        time, tail, with_tail = tokens.shape[1], self._tail, name == "decode_tail"
+        if not (with_tail and tail.has_room(time)):
+            self._fold()
+        inputs = {"tokens": tokens, "filled": tail.filled} if with_tail else {"tokens": tokens}
+        call = self._call(name, inputs)
+        with self._updating():
+            results = call(inputs)
+            if with_tail:
+                tail.filled += time
+            self._positions = [each + time for each in self._positions]
         logits = np.asarray(results["logits"])
-        self._positions, self._is_torn = [each + time for each in self._positions], False
         return logits[:, -1] if last else logits
 
     def _take(self, rows: Sequence[int], source: "Stream", sources: Sequence[int]) -> None:
+        pairs = [(array, source._state[name]) for name, array in self._state.items()]
+        pairs += self._tail.pairs(source._tail, sources)
         with self._updating():
-            pairs = [(array, source._state[name]) for name, array in self._state.items()]
             _rows.copy(self._module, pairs, rows, sources)
             for row, other in zip(rows, sources, strict=True):
                 self._positions[row] = source._positions[other]
+                self._tail.filled[row] = source._tail.filled[other]
 
     def _forked(self, rows: Sequence[int]) -> "Stream":
         (twin := Stream._unset(self._module, len(rows)))._take(range(len(rows)), self, rows)
@@ -225,6 +254,12 @@ class Stream:
             if not (chosen := self._chosen(rows)):
                 raise DragonError("rows: is empty, and a stream needs a row")
             return self._forked(chosen)
+
+    def _compact(self) -> "Stream":
+        """Gives up the tail's memory."""
+        self._fold()
+        self._bound, self._tail = {}, Tail(self._module, self.batch)
+        return self
 
     def __copy__(self) -> "Stream":
         return self.fork()
@@ -242,6 +277,7 @@ class Stream:
                     self._module, [(each, name == "scale") for name, each in self._state.items()], chosen
                 )
                 self._positions = [0 if row in chosen else each for row, each in enumerate(self._positions)]
+                self._tail.filled[chosen] = 0
 
     def replace(self, rows: Any, other: "Stream") -> None:
         """Makes the listed rows copies of the rows of `other`, a stream of the same loaded model."""
@@ -261,14 +297,16 @@ class Stream:
     def _resize(self, batch: int) -> None:
         """Any new rows hold anything, until they are reset or replaced."""
         with self._lock:
-            self._decode, before = None, self.batch
+            self._bound, before, groups = {}, self.batch, (self._state, self._tail.arrays)
             try:
-                for name, array in self._state.items():
-                    self._state[name] = _rows.resized(self._module, array, batch)
+                for arrays in groups:
+                    for name, array in arrays.items():
+                        arrays[name] = _rows.resized(self._module, array, batch)
             except Unsupported:
-                for array in self._state.values():
+                for array in (*self._state.values(), *self._tail.arrays.values()):
                     _rows.resized(self._module, array, before)
                 raise
+            self._tail.filled = np.pad(self._tail.filled, (0, batch))[:batch]
             self._positions = (self._positions + [0] * batch)[:batch]
 
     def synapses(self, layer: int, head: int, sources: Any, targets: Any) -> np.ndarray:
@@ -287,7 +325,8 @@ class Stream:
         return rows @ _encoders[self._module][head, targets].T
 
     def _on_the_host(self, name: str) -> np.ndarray:
-        """A layer's state in f32, with its scale."""
+        """A layer's state in f32, with its tail and its scale."""
+        self._fold()
         return (
             np.asarray(self._state[name]).astype(np.float32, copy=False)
             * np.asarray(self._state.get("scale", np.float32(1)))[..., None, None]

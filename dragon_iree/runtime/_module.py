@@ -76,12 +76,22 @@ class Module(Calls):
         """
         return by_name.call(self._engine, self._pool, self._engine.entry(name), inputs, _names(inplace))
 
-    def bind(self, name: str, inputs: Mapping[str, Any], *, inplace: str | Iterable[str] = ()) -> Bound:
+    def bind(
+        self,
+        name: str,
+        inputs: Mapping[str, Any],
+        *,
+        inplace: str | Iterable[str] = (),
+        held: str | Iterable[str] = (),
+    ) -> Bound:
         """Prepares a `call` that will be repeated with small inputs of these shapes, and does not make it.
 
-        What `inplace` names is the state. The result takes the other inputs, and returns NumPy arrays.
+        What `inplace` names is the state, and `held` names arrays on the device that it only reads. The
+        result takes the other inputs, and returns NumPy arrays.
         """
-        return Bound(self._engine, self._pool, self._engine.entry(name), inputs, _names(inplace))
+        return Bound(
+            self._engine, self._pool, self._engine.entry(name), inputs, _names(inplace), _names(held)
+        )
 
     def profile(self) -> dict[str, Usage]:
         """What each entry point has done since the last reset, the calls of this module's plans included."""

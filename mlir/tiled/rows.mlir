@@ -65,8 +65,8 @@
   {%- endif %}
 {%- endmacro %}
 
-{#- The mean of the row at `place`, or its mean square about `mean`. -#}
-{% macro _mean(result, place, mean=none) -%}
+{#- The sum of the row at `place`, or of its squares about `mean`, over `count`. -#}
+{% macro total(result, place, mean=none, count=1) -%}
   %{{ result }} = scf.execute_region -> {{ V }} {
     {%- set few = 8 if wide % 8 == 0 else 1 %}
     {% call let() %}
@@ -90,7 +90,7 @@
       scf.yield %sum{{ few }} : {{ V }}
     }
     {{ k.across("total", "lanes") }}
-    %elements = arith.constant dense<{{ D }}.0> : {{ V }}
+    %elements = arith.constant dense<{{ count }}.0> : {{ V }}
     %average = arith.divf %total, %elements : {{ V }}
     scf.yield %average : {{ V }}
   }
@@ -100,9 +100,9 @@
 {% macro normalize(place) -%}
   {% set body = caller() -%}
   {% call each([wide, threads] | min) %}
-    {{ _mean("row_mean", place) }}
+    {{ total("row_mean", place, count=D) }}
     {{ norm.subtracted(k, "mean", "row_mean") }}
-    {{ _mean("variance", place, "mean") }}
+    {{ total("variance", place, "mean", D) }}
     {{ norm.epsilon(k, "epsilon") }}
     %padded = arith.addf %variance, %epsilon : {{ V }}
     %factor = math.rsqrt %padded : {{ V }}

@@ -19,6 +19,8 @@ from dragon_iree.compiler.lowering.templates import TensorType, render
 IN_PLACE = "in_place"
 UNDER_32_BITS = {"f16", "bf16", "i8", "ui8", "i16", "ui16"}
 CONTROL_FLOW = {"stablehlo.while", "stablehlo.case", "stablehlo.if"}
+# A kernel reads an input whose name starts so only where no other kernel changes it.
+UNCHANGED = "earlier_"
 MOVES_NOTHING = {"func.return", "shape_assertion", "stablehlo.get_dimension_size", "stablehlo.reshape"}
 
 
@@ -159,7 +161,7 @@ class Splicer:
         )
 
     def _may_alias(self, entry: Entry, main: Any) -> dict[str, int]:
-        """Each result that is an attention's final state, from an input that nothing else reads: its call."""
+        """The call of each result that is a final state or a tail, from an input that nothing else reads."""
         *_, end = main.entry_block.operations
         inputs = dict(zip(entry.inputs[::-1], list(main.arguments)[::-1], strict=False))
 
@@ -172,7 +174,12 @@ class Splicer:
 
         def is_state(tensor: Tensor, result: Any) -> bool:
             readers = [use.owner.operation for use in inputs[tensor].uses]
-            readers = [op for op in readers if op.name != "stablehlo.get_dimension_size"]
+            readers = [
+                op
+                for op in readers
+                if op.name != "stablehlo.get_dimension_size"
+                and not role(op, inputs[tensor], "in").startswith(UNCHANGED)
+            ]
             return (
                 len(readers) == 1
                 and role(readers[0], inputs[tensor], "in") in ("rho", "initial")

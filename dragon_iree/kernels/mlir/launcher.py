@@ -12,6 +12,8 @@ from dragon_iree.kernels.mlir.tiling import Tile, Tiling
 
 # About how many parts one thread of `sum_partials` adds up.
 PART_SPAN = 32
+# The most threads that normalize one row.
+ROW_THREADS = 32
 RENDERED = ("tile", "lanes", "items", "threads", "batch", "ahead")
 
 
@@ -83,6 +85,13 @@ class Launcher:
         if count == heads:
             return per_head
         return self.sum_partials(per_head, count, time, Result((batch, 1, time, width), dtype))
+
+    def by_rows(self, embd: int, latent: int) -> dict[str, int]:
+        """The options of a kernel written with `rows.mlir`. Threads that no row needs are left out."""
+        rows, lanes = self.tiling.rows, self.tiling.lanes
+        span = min(rows.span, max(next_power_of_two(latent), lanes))
+        threads = min(rows.threads, max(next_power_of_two(embd) * span // 16, ROW_THREADS))
+        return {"D": embd, "SPAN": span, "threads": threads, "batch": rows.batch, "ahead": rows.ahead}
 
     def by_blocks(self, columns: int) -> dict[str, int]:
         """The options of a kernel in which a thread runs down a block of a matrix."""

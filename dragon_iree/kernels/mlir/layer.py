@@ -6,11 +6,9 @@ from typing import Any
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.errors import DragonError
 from dragon_iree._core.operands import Norm, Rope, Weights
-from dragon_iree.kernels.arrays import Array, Result, Support, fields, next_power_of_two, tiles_over
-from dragon_iree.kernels.mlir.launcher import Launcher
+from dragon_iree.kernels.arrays import Array, Result, Support, fields, tiles_over
+from dragon_iree.kernels.mlir.launcher import ROW_THREADS, Launcher
 
-# The most threads that normalize one row.
-ROW_THREADS = 32
 # With fewer, one launch of `attend` would have the encoder packed beside a token's own arrays.
 LEAST_BINDINGS = 6
 
@@ -20,17 +18,9 @@ def holds_a_row(on: Launcher, x: Array, *rest: Any) -> Support:
     return embd <= widest or f"D={embd} is past the {widest} that a workgroup holds"
 
 
-def _rows(on: Launcher, embd: int, latent: int) -> dict[str, int]:
-    """The options of a kernel written with `rows.mlir`. Threads that no row needs are left out."""
-    rows, lanes = on.tiling.rows, on.tiling.lanes
-    span = min(rows.span, max(next_power_of_two(latent), lanes))
-    threads = min(rows.threads, max(next_power_of_two(embd) * span // 16, ROW_THREADS))
-    return {"D": embd, "SPAN": span, "threads": threads, "batch": rows.batch, "ahead": rows.ahead}
-
-
 def layer_norm(on: Launcher, x: Array, norm: Norm | None, residual: Array = None) -> Array:
     *lines, embd = x.shape
-    options = _rows(on, embd, 1) | {"threads": min(on.tiling.rows.threads, ROW_THREADS)}
+    options = on.by_rows(embd, 1) | {"threads": min(on.tiling.rows.threads, ROW_THREADS)}
     out = Result(x.shape, (x if residual is None else residual).dtype)
     given = {"x": x, "residual": residual, **fields(norm)}
     return on.run("layer_norm", "layer_norm", math.prod(lines), **given, out=out, **options)["out"]
@@ -76,7 +66,7 @@ def decode(
         raise DragonError(
             f"state: on a GPU, bf16 needs a D that is a multiple of {lanes}, and got {embd}; use f32"
         )
-    options, (encoder, relu, decay, encoder_v, relu_v, decoder, norm) = _rows(on, embd, latent), weights
+    options, (encoder, relu, decay, encoder_v, relu_v, decoder, norm) = on.by_rows(embd, latent), weights
     spans, sizes = tiles_over(latent, options["SPAN"]), {"H": heads, "N": latent, **options}
     work = Result((batch, heads, spans, 2 * tiles_over(embd, lanes) * lanes + options["SPAN"]), F32)
     parts, count, finals, fired = x, 1, list[Array](), []

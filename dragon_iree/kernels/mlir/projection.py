@@ -4,7 +4,7 @@ from typing import Any
 
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows
-from dragon_iree.kernels.arrays import Array, Result, fields, tiles_over
+from dragon_iree.kernels.arrays import ENOUGH_PROGRAMS, Array, Result, fields, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
 # About how many tokens one workgroup of `weight_gradient` sums, and how many heads one thread rotates.
@@ -126,12 +126,16 @@ def rope_backward(
 def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int) -> Array:
     (batch, count, time, latent), embd = dz.shape, weight.shape[1]
     tile, each = on.tiles("input_gradient", time, embd)
-    per_head = on.run(
-        "input_gradient", "input_gradient", batch * count * each, tile=tile, dz=dz, **fields(weight=weight),
-        out=Result((batch, count, time, embd), dz.dtype if count == heads else F32),
-        B=batch, T=time, H=count, D=embd, N=latent,
+    # A model often has so few tokens that their tiles would leave a GPU idle.
+    is_split = isinstance(weight, Rows) and on.tiling.engine != "cpu" and count > heads
+    splits = tiles_over(ENOUGH_PROGRAMS, batch * count * each) if is_split else 1
+    parts = on.run(
+        "input_gradient", "input_gradient", batch * count * each * splits, tile=tile,
+        dz=dz, **fields(weight=weight),
+        out=Result((batch, count * splits, time, embd), dz.dtype if count == heads else F32),
+        B=batch, T=time, splits=splits if is_split else None, H=count, D=embd, N=latent, IS_SPLIT=is_split,
     )["out"]  # fmt: skip
-    return on.fold_heads(per_head, heads, dz.dtype)
+    return on.fold_heads(parts, heads, dz.dtype)
 
 
 def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:

@@ -6,7 +6,15 @@ from typing import Any
 
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Norm, Weights
-from dragon_iree.kernels.arrays import Array, Result, Support, fields, next_power_of_two, tiles_over
+from dragon_iree.kernels.arrays import (
+    ENOUGH_PROGRAMS,
+    Array,
+    Result,
+    Support,
+    fields,
+    next_power_of_two,
+    tiles_over,
+)
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher
 
@@ -52,17 +60,19 @@ def fuses_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -
 def layer_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -> tuple[Array, Array]:
     (batch, heads, time, latent), embd = a.shape, c.shape[3]
     tile = on.tile("layer_output", n=latent, k=embd)
-    sizes = {"B": batch, "T": time, "H": heads, "D": embd, "BK": tile.k, **fields(weights.norm)}
+    sizes = {"B": batch, "T": time, "D": embd, "BK": tile.k, **fields(weights.norm)}
+    splits = tiles_over(ENOUGH_PROGRAMS, tiles := batch * heads * tiles_over(time, tile.m))
+    shape = batch, heads * splits, time, embd
     parts = on.run(
-        "layer_output", bodies.layer.layer_output, batch * heads * tiles_over(time, tile.m), tile,
+        "layer_output", bodies.layer.layer_output, tiles * splits, tile,
         c=c, **fields(weights.encoder_v), threshold=weights.relu_v.threshold, a=a,
         decoder=weights.decoder.rows, decoder_scales=weights.decoder.scales,
-        normal=Result(c.shape, a.dtype), out=Result(c.shape, F32),
-        N=latent, BM=tile.m, BN=tile.n, TMA=tile.tma, **sizes,
+        normal=Result(shape, a.dtype), out=Result(shape, F32),
+        splits=splits, H=heads, N=latent, BM=tile.m, BN=tile.n, TMA=tile.tma, **sizes,
     )["out"]  # fmt: skip
     results = on.run(
         "residual_norm", bodies.layer.residual_norm, batch * tiles_over(time, RESIDUAL_TOKENS),
-        replace(tile, warps=4, stages=1), parts=parts, x=x,
+        replace(tile, warps=4, stages=1), parts=parts, x=x, count=heads * splits,
         out=Result(x.shape, F32), rounded=Result(x.shape, a.dtype), BM=RESIDUAL_TOKENS, **sizes,
     )  # fmt: skip
     return results["out"], results["rounded"]

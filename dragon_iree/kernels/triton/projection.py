@@ -7,7 +7,7 @@ import numpy as np
 
 from dragon_iree._core.dtypes import DTYPES, F32
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows
-from dragon_iree.kernels.arrays import Array, Result, Support, fields, tiles_over
+from dragon_iree.kernels.arrays import ENOUGH_PROGRAMS, Array, Result, Support, fields, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
@@ -17,8 +17,6 @@ LOADING = 0.04
 STREAMED_STEP = 64
 # The kernels whose tile may be a streamed one.
 STREAMED = "project_rope", "project_dropout", "gate_backward"
-# A sum is split until it has about this many programs, which keep most of a large GPU busy.
-ENOUGH_PROGRAMS = 100
 
 
 def _operand(on: Launcher, array: Array, tile: Tile) -> Array:

@@ -10,7 +10,7 @@ tensors only a * y goes from one pass to the other: one cheap kernel gives `a` a
 """
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -90,15 +90,19 @@ def forward(
     dropout: Dropout | None = None,
     saves_chunks: Collection[str] = (),
     activations: bool = False,
+    attend: Callable[[jax.Array, jax.Array], Any] | None = None,
 ) -> Output:
     """With `dropout`, even at rate 0, this is training. `saves_chunks` names residuals, and takes no rho.
 
     With `scale` [B,H,1,1] the state is scale * rho, before and after. `activations` saves a and a * y.
+    `attend` takes the query and the value in the attention's place, and gives the context and the next state.
     """
     a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
     # The attention is linear in its state and its value together.
     value, chunks = rounded if scale is None else (x / scale).astype(rounded.dtype), Residuals()
-    if saves_chunks:
+    if attend:
+        context, rho = attend(query, value)
+    elif saves_chunks:
         context, chunks = attention.forward_saving(query, value, weights.decay, saves_chunks)
     else:
         context, rho = attention.forward(query, value, rho, weights.decay, rho is not None)

@@ -1,13 +1,15 @@
 """All the layers, for inference. They share one set of weights, and each has a rho of its own."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from dragon_iree._core.operands import Rope, Rows, Weights
+from dragon_iree._core.operands import Rope, Rows, Tail, Weights
 from dragon_iree.ops._primitive import primitive
+from dragon_iree.ops.attention import tail
 from dragon_iree.ops.layer import arguments, passes
 from dragon_iree.ops.norm.primitives import layer_norm
 from dragon_iree.ops.projection.primitives import input_gradient, merge_token, no_mask
@@ -64,6 +66,19 @@ def layers(*given: Any, neurons: bool) -> tuple[Any, Any, Any, Any]:
         size = jnp.abs(carried := scale * layer.decay.g)
         moved = jnp.where((size >= LEAST_SCALE) & (size <= 1 / LEAST_SCALE), carried, 1)
     return *decode(x, rhos, layer, rope, scale, moved, dtype, neurons), moved
+
+
+def layers_with_tails(*given: Any, tails: Sequence[Tail]) -> tuple[Any, list[Any]]:
+    """Like `layers`, but it only reads the rhos. It gives x as [1,1,B*T,D], and each layer's next tail."""
+    x, rhos, layer, rope, scale, dtype = arguments.checked(*given)
+    x, finals = layer_norm(x.reshape(1, 1, x.shape[0] * x.shape[2], x.shape[3]), layer.norm), []
+    rounded = x.astype(dtype)
+    for rho, own in zip(rhos, tails, strict=True):
+        own = Tail(own.queries.astype(dtype), own.values.astype(dtype), own.filled)
+        attend = functools.partial(tail.attend, rho=rho, tail=own, rope=rope, g=layer.decay.g, scale=scale)
+        x, final, rounded, _ = passes.forward(x, rounded, layer, None, None, attend=attend)
+        finals.append(final)
+    return x, finals
 
 
 def bdh_layers(

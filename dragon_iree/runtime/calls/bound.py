@@ -24,15 +24,31 @@ class Bound:
     """All but the state lies in host memory that the device reads and writes, which saves two copies."""
 
     def __init__(
-        self, engine: Engine, pool: Pool, entry: Entry, inputs: Mapping[str, Any], inplace: tuple[str, ...]
+        self,
+        engine: Engine,
+        pool: Pool,
+        entry: Entry,
+        inputs: Mapping[str, Any],
+        inplace: tuple[str, ...],
+        held: tuple[str, ...],
     ) -> None:
         given, signature = by_name.checked(engine, entry, inputs, inplace, owned=True)
         self._engine, self._usage, self._signature = engine, engine.usage[entry.name], signature
         self._state: dict[str, DeviceArray] = {name: given[name] for name in inplace}
+        for name in held:
+            dtype = next((slot.dtype for slot in signature.inputs if slot.name == name), None)
+            if not (
+                type(array := given.get(name)) is DeviceArray
+                and (array._device, array._dtype) == (engine.device, dtype)
+            ):
+                raise DragonError(
+                    f"held: got {name!r}, needs an input that is on {engine.device.name} in its own dtype"
+                )
+        self._held: dict[str, DeviceArray] = {name: given[name] for name in held} | self._state
         with engine.device.lock:
             self._inputs, self._results = (
-                {slot.name: self._shared(slot) for slot in slots if slot.name not in inplace}
-                for slots in (signature.inputs, signature.results)
+                {slot.name: self._shared(slot) for slot in slots if slot.name not in resident}
+                for slots, resident in ((signature.inputs, self._held), (signature.results, self._state))
             )
             # A state that cannot be written where it lies goes to a spare, and then the two change places.
             self._spares = {
@@ -45,7 +61,7 @@ class Bound:
             self._scratch = DeviceArray(engine.device, pool.take(signature.scratch), (), F32, self._usage)
         # The arguments, for each of the two places of the state.
         self._known: dict[Any, Arguments] = {}
-        self._arrays, self._executable = [*self._state.values(), *self._spares.values()], engine.executable
+        self._arrays, self._executable = [*self._held.values(), *self._spares.values()], engine.executable
         engine.device.holders.add(self)
         # With the sizes that the first inputs had.
         self._tensors = {
@@ -64,7 +80,7 @@ class Bound:
         state, written = self._state, self._state | self._spares
         return [
             *(
-                state[name]._storage if name in state else self._inputs[name][0]
+                self._held[name]._storage if name in self._held else self._inputs[name][0]
                 for name, *_ in self._signature.inputs
             ),
             *(

@@ -1,6 +1,6 @@
 {#- S <- g^C S + Q' decayed, for one tile of S that stays with its workgroup across all chunks.
 
-    `states` gets S as each chunk is entered, but for the zeros of an absent initial state.
+    Any `states` get S as each chunk is entered, but for the zeros of an absent initial state.
     With `probe` it adds up the terms of C g^(C-1) sum(S * probe). -#}
 {% set place %}
 d = tile % cdiv({{ D }}, {{ tile.n }}) * {{ tile.n }}
@@ -34,7 +34,7 @@ width = min({{ D }} - d, {{ tile.n }})
   {{ locate }}
   {{ k.load("incoming", "initial", "bh", "n + r if at < has_initial else %d" % N, "d + c") }}
   %S = arith.addf %sum, %incoming : {{ V }}
-  {{ k.store("states", "bh * chunks + chunk", "n + r if at + has_initial > 0 else %d" % N, "d + c", "S") }}
+  {{ k.store("states", "bh * chunks + chunk", "n + r if at + has_initial > 0 else %d" % N, "d + c", "S") if "states" in tensors }}
   {{ weights.of_state(k, "decay", "chunk", "length") }}
   %new = arith.mulf %decay, %S : {{ V }}
   {%- if "terms" in tensors %}

@@ -1,7 +1,9 @@
-{#- out[b,h] = dz[b,h] W[h]'. -#}
+{#- out[b,h,split] = dz[b,h] W[h]', summed over all the latents, or over one of `splits` spans of them. -#}
 {% set place %}
 d = tile % cdiv({{ D }}, {{ tile.n }}) * {{ tile.n }}
-rest = tile // cdiv({{ D }}, {{ tile.n }})
+spans = {{ "splits" if IS_SPLIT else 1 }}
+split = tile // cdiv({{ D }}, {{ tile.n }}) % spans
+rest = tile // cdiv({{ D }}, {{ tile.n }}) // spans
 t = rest % cdiv(T, {{ tile.m }}) * {{ tile.m }}
 h = rest // cdiv(T, {{ tile.m }}) // B
 bh = rest // cdiv(T, {{ tile.m }}) % B * {{ H }} + h
@@ -17,11 +19,15 @@ width = min({{ D }} - d, {{ tile.n }})
 {{ k.tensor("out", "T", D) }}
 {{ k.matmul("dzw", "dz", weight.name, right_transposed=not weight.is_rows) }}
 
-{{ k.hook("write", into=("out", "bh", "t + r", "d + c")) }}
+{{ k.hook("write", into=("out", "bh * spans + split", "t + r", "d + c")) }}
 
 {% call k.each_tile() %}
   {{ k.clear("empty") }}
-  {{ k.multiply("dx", "empty", "dzw", ("bh", "t", 0), ("h", 0, "d"), N) }}
+  {% call let() %}
+    span = cdiv(cdiv({{ N }}, {{ tile.k }}), spans) * {{ tile.k }}
+    first = min(split * span, {{ N }})
+  {% endcall %}
+  {{ k.multiply("dx", "empty", "dzw", ("bh", "t", "first"), ("h", "first", "d"), "min(%d - first, span)" % N) }}
   {{ k.apply("written", "dx", "write") }}
 {% endcall %}
 {% endcall %}

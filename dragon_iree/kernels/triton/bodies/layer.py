@@ -11,28 +11,30 @@ from dragon_iree.kernels.triton.bodies.tiles import matrices, tokens, vector
 @triton.jit
 def layer_output(
     c, rows, scales, threshold, a, decoder, decoder_scales, eps, centred, gamma, beta, normal, out, B, T,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    splits, H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
-    """out[b,h] = (a * relu(LayerNorm(c) W - threshold)) decoder. Neither y nor a * y leaves the registers.
+    """out[b,h,split] = (a * relu(LayerNorm(c) W - threshold)) decoder, over one of `splits` spans of N.
 
-    It needs no mask, since a is 0 where that is.
+    Neither y nor a * y leaves the registers. It needs no mask, since a is 0 where that is.
     """
     dtype: tl.constexpr = a.dtype.element_ty
     down = tl.cdiv(T, BM)
-    t, others = tl.program_id(0) % down * BM, tl.program_id(0) // down
+    tile, split = tl.program_id(0) // splits, tl.program_id(0) % splits
+    t, others = tile % down * BM, tile // down
     h = others // B
     bh = others % B * H + h
+    part, span = bh * splits + split, tl.cdiv(tl.cdiv(N, BN), splits) * BN
     A = tokens(a, B * H, T, N, BM, BN, TMA)
     W, Decoder = matrices(rows, H, N, D, BN, BK, TMA), matrices(decoder, H, N, D, BN, BK, TMA)
     # It passes through `normal`, since Triton would keep a computed operand in registers, and they are full.
-    Normal = tokens(normal, B * H, T, D, BM, BK, False)
+    Normal = tokens(normal, B * H * splits, T, D, BM, BK, False)
     given = tokens(c, B * H, T, D, BM, BK, False).load(bh, t, 0).to(tl.float32)
-    Normal.store(bh, t, 0, norm(given, eps, centred, gamma, beta, D))
+    Normal.store(part, t, 0, norm(given, eps, centred, gamma, beta, D))
     tl.debug_barrier()
-    context = Normal.load(bh, t, 0)
+    context = Normal.load(part, t, 0)
     level, total = tl.load(threshold), tl.zeros((BM, BK), tl.float32)
-    for n in range(0, N, BN):
+    for n in range(split * span, tl.minimum(split * span + span, N), BN):
         z = tl.dot(context, W.load(h, n, 0).to(dtype).T)
         if scales is not None:
             z *= vector(scales + h * N, n, N, BN)[None, :]
@@ -40,19 +42,19 @@ def layer_output(
         if decoder_scales is not None:
             y *= vector(decoder_scales + h * N, n, N, BN)[None, :]
         total = tl.dot(y.to(dtype) * A.load(bh, t, n), Decoder.load(h, n, 0).to(dtype), total)
-    tokens(out, B * H, T, D, BM, BK, False).store(bh, t, 0, total)
+    tokens(out, B * H * splits, T, D, BM, BK, False).store(part, t, 0, total)
 
 
 @triton.jit
 def residual_norm(
-    parts, x, eps, centred, gamma, beta, out, rounded, B, T,
-    H: tl.constexpr, D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr,
+    parts, x, eps, centred, gamma, beta, out, rounded, B, T, count,
+    D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr,
 ):  # fmt: skip
-    """Both results are LayerNorm(x + LayerNorm(the sum over heads of `parts`))."""
+    """Both results are LayerNorm(x + LayerNorm(the sum of a row's `count` parts))."""
     t, b = tl.program_id(0) % tl.cdiv(T, BM) * BM, tl.program_id(0) // tl.cdiv(T, BM)
-    Parts, total = tokens(parts, B * H, T, D, BM, BK, False), tl.zeros((BM, BK), tl.float32)
-    for h in tl.range(H, loop_unroll_factor=4):
-        total += Parts.load(b * H + h, t, 0)
+    Parts, total = tokens(parts, B * count, T, D, BM, BK, False), tl.zeros((BM, BK), tl.float32)
+    for part in tl.range(count, loop_unroll_factor=4):
+        total += Parts.load(b * count + part, t, 0)
     both = tokens(x, B, T, D, BM, BK, False).load(b, t, 0) + norm(total, eps, centred, gamma, beta, D)
     normal = norm(both, eps, centred, gamma, beta, D)
     tokens(out, B, T, D, BM, BK, False).store(b, t, 0, normal)

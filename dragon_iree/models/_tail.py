@@ -1,0 +1,61 @@
+"""A stream's latest queries and values, which its rho has not had. `ops/attention/tail.py` has the sums."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dragon_iree import runtime
+from dragon_iree._core.dtypes import ELEMENTS
+from dragon_iree.runtime import _rows
+
+# Each token reads rho by itself, so a prefill is faster past this many in a row.
+MOST_TOKENS = 16
+# By kind of device, the fewest tokens over all rows whose matmuls are faster than `decode`'s sparse reads.
+# The CPU's is measured. The others come from counting bytes and FLOPs.
+LEAST_TOKENS = {"cpu": 8, "cuda": 4}
+LEAST_ELSEWHERE = 16
+
+
+def tensors(module: runtime.Module) -> list[Any]:
+    """A bundle that is older, or has no kernel for it, has none."""
+    inputs = next((entry.inputs for entry in module.manifest.entries if entry.name == "decode_tail"), ())
+    return [each for each in inputs if each.name.startswith(("queries.", "values."))]
+
+
+class Tail:
+    """It takes memory only from its first use. Nothing past a row's `filled` is read."""
+
+    def __init__(self, module: runtime.Module, batch: int) -> None:
+        self._module, self._tensors = module, tensors(module)
+        self.arrays: dict[str, runtime.DeviceArray] = {}
+        self.filled = np.zeros(batch, np.int32)
+        self._least = LEAST_TOKENS.get(module.selection.device.partition(":")[0], LEAST_ELSEWHERE)
+
+    def pays(self, time: int) -> bool:
+        """Whether `decode_tail` is the fastest way to feed each row that many tokens."""
+        return bool(self._tensors) and time <= MOST_TOKENS and time * len(self.filled) >= self._least
+
+    def has_room(self, time: int) -> bool:
+        return bool(self.filled.max() + time <= self._tensors[0].shape[2])
+
+    def allocate(self) -> None:
+        self.arrays = self.arrays or {
+            each.name: _rows.empty(self._module, each.shape_at(len(self.filled), 1), ELEMENTS[each.dtype])
+            for each in self._tensors
+        }
+
+    def fold(self, state: dict[str, Any]) -> None:
+        """Adds it to each rho of `state`, and is then empty."""
+        shared = {"filled": self.filled} | {name: state[name] for name in state.keys() & {"scale"}}
+        for layer in range(len(self.arrays) // 2):
+            own = {name: self.arrays[f"{name}.{layer}"] for name in ("queries", "values")}
+            self._module.call("fold_tail", shared | own | {"rho": state[f"rho.{layer}"]}, inplace="rho")
+        self.filled[:] = 0
+
+    def pairs(self, source: "Tail", sources: Sequence[int]) -> list[tuple[Any, Any]]:
+        """The arrays whose rows must be copied along with those rows of `source`."""
+        if not source.filled[list(sources)].any():
+            return []
+        self.allocate()
+        return [(array, source.arrays[name]) for name, array in self.arrays.items()]
