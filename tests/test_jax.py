@@ -150,6 +150,18 @@ def test_the_model_on_our_kernels_is_the_model_on_xla(launched, monkeypatch, tim
     assert len(launched) == 4
 
 
+def test_a_weight_that_is_not_differentiated_costs_no_gradient(launched, frozen):
+    ours.use(frozen)
+    params = large_params()
+
+    def function(**varied):
+        return ours.apply(CONFIG, params | varied, tokens_of())
+
+    found, _ = both_passes(function, {"encoder_v": params["encoder_v"]})
+    assert launched[2:] == ["layer_backward_scores_frozen_encoder_frozen_decoder"] * 2
+    assert_alike(found["encoder_v"], both_passes(function, params)[0]["encoder_v"])
+
+
 OPTIONS = {"rope": False, "decay": "alibi", "threshold": (0.1, 0.2), "pattern": BlockPattern(4, {0, 2, 3})}
 
 

@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from dragon_iree import DragonError, bundle, runtime
 from dragon_iree._frameworks import bundles
 from dragon_iree.conformance._cases import CASES
+from dragon_iree.conformance._verify import verify
 from dragon_iree.runtime.calls.borrowed import Borrower
 from dragon_iree.torch import BDH, State, _layers, use
 from tests.commands import python
@@ -192,10 +193,33 @@ def test_a_program_that_never_lets_go_of_the_ops_ends_quietly(device, bundle_for
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("frozen", [False, True])
-def test_an_incoming_state_gets_its_gradient(device, frozen):
+def test_a_frozen_weight_costs_no_gradient(device, calls, frozen, setup, bundle_for, monkeypatch):
+    monkeypatch.setattr(_layers, "SAVES_CHUNKS", (device.type,))
+    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 70), device=device)
+    expected = dict(
+        zip(["logits", *dict(model.named_parameters())], passes(model, model, tokens), strict=True)
+    )
+    for name in ("encoder", "decoder"):
+        getattr(model, name).requires_grad_(False)
+        del expected[name]
+    # A bundle without the entry point still serves.
+    for suffix in ("", "_frozen_encoder_frozen_decoder"):
+        found = [each for each in passes(model, model, tokens) if each is not None]
+        assert_alike(found, expected.values())
+        assert calls[-1][0] == f"layer_backward_scores{suffix}"
+        use(frozen)
+    usual, fewer = (
+        bundle.read(path).manifest.targets[0].dispatches[f"layer_backward_scores{suffix}"]
+        for path, suffix in ((bundle_for(CASES["layer"], "f32"), ""), (frozen, suffix))
+    )
+    assert len(fewer) <= len(usual) - 2
+    assert verify(frozen, setup.device).summary.endswith(" passed, 0 failed, 0 not run")
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_an_incoming_state_gets_its_gradient(device, is_frozen):
     model, tokens = (
-        BDH(**SMALL, dropout=0).to(device).requires_grad_(not frozen),
+        BDH(**SMALL, dropout=0).to(device).requires_grad_(not is_frozen),
         torch.randint(256, (2, 70), device=device),
     )
     start, found = model(tokens, model.initial_state(2))[1], []

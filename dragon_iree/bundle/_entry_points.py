@@ -5,6 +5,7 @@ from the least work to the most, and a call takes the first that covers it. An o
 its inputs to any variant, so that a call without it does no work for it.
 """
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -65,6 +66,8 @@ class Option(NamedTuple):
     without: str = ""
     # The inputs whose gradients a backward entry point then gives too.
     learned: str = ""
+    # The input whose gradient it then leaves out.
+    frozen: str = ""
 
 
 # An entry point has at most one of each tuple.
@@ -76,6 +79,7 @@ LAYER_OPTIONS = (
     RESET,
     LENGTHS,
 )
+FROZEN = tuple((Option(f"_frozen_{name}", frozen=name),) for name in MATRICES.split())
 # What `entries` means by "packed": they cover every call of the attention with `reset` or `lengths`.
 PACKED = "recurrent_attention_reset_lengths", "recurrent_attention_backward_reset_lengths"
 
@@ -145,7 +149,7 @@ SPECIFICATION = {
         Variant("_rho", f"x {MATRICES} rho", without=f"{CHUNKS} seed"),
         Variant("_recompute_stateless", f"x {MATRICES}", without=f"ay {CHUNKS} rho"),
         Variant("_recompute", f"x {MATRICES} rho", without=f"ay {CHUNKS}"),
-    ), "layer", per_head=False, types=RESIDUAL_STREAM, options=LAYER_OPTIONS),
+    ), "layer", per_head=False, types=RESIDUAL_STREAM, options=(*LAYER_OPTIONS, *FROZEN)),
 }  # fmt: skip
 
 
@@ -156,28 +160,42 @@ def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterato
     letters: dict[str, Any] = {"H": heads, "D": embd, "N": latent, "B": "B", "1": 1, "2": 2}
     letters |= residuals.widths(embd, latent)
 
-    def tensor(name: str, is_result: bool) -> Tensor:
-        element, *shape = types[name]
+    @functools.cache
+    def tensor(name: str, is_result: bool, x_heads: int, one_token: bool) -> Tensor:
+        (element, *shape), known = types[name], letters | {"X": x_heads, "T": 1 if one_token else "T"}
         # A weight's gradient is not rounded.
         own = "f32" if is_result and "B" not in shape else dtype
-        return Tensor(name, own if element == "own" else element, tuple(map(letters.__getitem__, shape)))
+        return Tensor(name, own if element == "own" else element, tuple(map(known.__getitem__, shape)))
 
-    choices = itertools.product(*((Option(""), *each) for each in op.options * with_options))
+    # An option adds work, unless it freezes a weight.
+    choices = itertools.product(
+        *(
+            (*each, Option("")) if each[0].frozen else (Option(""), *each)
+            for each in op.options * with_options
+        )
+    )
     all_heads = sorted({1, heads if op.per_head else 1})
     for options, x_heads, variant in itertools.product(choices, all_heads, op.variants):
-        suffixes, added, removed, learned = (
+        suffixes, added, removed, learned, frozen = (
             " ".join(each).split() for each in zip(Option(""), *options, strict=True)
         )
         inputs = [each for each in op.inputs.split() + added if each not in variant.without.split() + removed]
         if (latent % 2 and "units" in inputs) or (variant.one_token and suffixes):
             continue
-        letters |= {"X": x_heads, "T": 1 if variant.one_token else "T"}
+        results = [
+            each for each in variant.results.split() + learned * ("grad" in inputs) if each not in frozen
+        ]
         yield Entry(
             "".join([name, variant.suffix, *suffixes, "_per_head" * (x_heads > 1)]),
             FUNCTION if op.group else name,
-            tuple(tensor(each, False) for each in inputs),
-            tuple(tensor(each, True) for each in variant.results.split() + learned * ("grad" in inputs)),
+            tuple(tensor(each, False, x_heads, variant.one_token) for each in inputs),
+            tuple(tensor(each, True, x_heads, variant.one_token) for each in results),
         )
+
+
+def forward_of(name: str) -> str:
+    """The forward entry point whose results a backward one takes."""
+    return name.replace("_backward", "").partition("_frozen")[0]
 
 
 def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry]]:
@@ -199,7 +217,7 @@ def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry
         )
     # Nothing else writes their CHUNKS.
     readers = "=layer_backward_scores", "=layer_backward_keeping"
-    wanted |= {each.replace("_backward", "") for each in wanted if each.startswith(readers)}
+    wanted |= {forward_of(each) for each in wanted if each.startswith(readers)}
     return [each for each in every if wanted & keys(*each)]
 
 

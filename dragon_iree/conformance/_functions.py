@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dragon_iree.bundle import Bundle, Entry, _examples
+from dragon_iree.bundle._entry_points import forward_of
 from dragon_iree.conformance._probe import Probe
 from dragon_iree.conformance._report import Outcome, Verdicts
 from dragon_iree.reference import Verdict, judge
@@ -44,7 +45,7 @@ def check(opened: Bundle, probe: Probe, entry: Entry, row: Outcome) -> Iterator[
             row, case=entry.name, detail="the bundle has no test vectors; build it without --modules-only"
         )
     named = {each.name: each for each in opened.manifest.entries}
-    forward = named.get(entry.name.replace("_backward", ""), entry)
+    forward = named.get(forward_of(entry.name), entry)
     for name in names:
         example = _examples.Example.from_bytes(opened.content(files[name]))
         sizes = {"B": example.batch, "T": example.time}

@@ -97,7 +97,8 @@ def _layer(dtype: Any, shape: tuple[int, ...]) -> Any:
         return {name: results[name] for name in wanted}, {name: results.get(name) for name in saved}
 
     def backward(needs: tuple[str, ...], grads: Arrays, saved: Arrays, seed: Any, **inputs: Any) -> Arrays:
-        wanted = ["x", *MATRICES, *["rho"] * ("rho" in needs), *["gamma", "beta"] * ("gamma" in inputs)]
+        wanted = ["x", *(name for name in (*MATRICES, "rho") if name in needs)]
+        wanted += ["gamma", "beta"] * ("gamma" in inputs)
         return call("layer_backward", wanted, inputs | saved | {"grad": grads["x"]})
 
     return alike(differentiable(forward, backward))

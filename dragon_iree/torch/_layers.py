@@ -55,6 +55,10 @@ def _learned(names: str) -> list[str]:
     return [name for name in LEARNED if name in names.split()]
 
 
+def _trained(frozen: str) -> list[str]:
+    return [name for name in WEIGHTS if name not in frozen.split()]
+
+
 def _joined(slabs: list[list[Tensor]]) -> list[Tensor]:
     return slabs[0] if len(slabs) == 1 else [torch.cat(each) for each in zip(*slabs, strict=True)]
 
@@ -127,9 +131,10 @@ def layers_backward(
     grad: Tensor,
     needs_rho: bool = False,
     names: str = spec.ROPE,
+    frozen: str = "",
 ) -> list[Tensor]:
-    """The gradients of the first x, the weights and any of LEARNED, and with `needs_rho` that of each rho."""
-    recompute, summed = "ay" not in SAVED[: len(saved) // len(xs)], WEIGHTS + _learned(names)
+    """The gradients of the first x, the weights but the `frozen`, any of LEARNED, and each needed rho."""
+    recompute, summed = "ay" not in SAVED[: len(saved) // len(xs)], _trained(frozen) + _learned(names)
     wanted = "x", *summed, *["rho"] * needs_rho
     totals, slabs = list[Tensor](), []
     for rows, own, call in _slabs(grad, weights, _by_name(names, others), seeds, rate, recompute):
@@ -159,9 +164,11 @@ def _fake_backward(
     grad: Any,
     needs_rho: bool = False,
     names: str = spec.ROPE,
+    frozen: str = "",
 ) -> list[Tensor]:
+    trained = weights[: len(_trained(frozen))]
     learned = map(_by_name(names, others).__getitem__, _learned(names))
-    return [xs[0].new_empty(each.shape) for each in (xs[0], *weights, *learned, *(rhos if needs_rho else ()))]
+    return [xs[0].new_empty(each.shape) for each in (xs[0], *trained, *learned, *(rhos if needs_rho else ()))]
 
 
 def _split(tensors: Any, *counts: int) -> list[list[Tensor]]:
@@ -174,11 +181,18 @@ def _split(tensors: Any, *counts: int) -> list[list[Tensor]]:
 
 
 def _gradients(
-    names: str, states: int, rate: float, needs_rho: bool, grad: Tensor, seeds: Tensor, *tensors: Tensor
+    names: str,
+    frozen: str,
+    states: int,
+    rate: float,
+    needs_rho: bool,
+    grad: Tensor,
+    seeds: Tensor,
+    *tensors: Tensor,
 ) -> Any:
     """`tensors` are WEIGHTS, the others, each layer's x, any rhos, and what the layers saved."""
     weights, others, xs, rhos, saved = _split(tensors, len(WEIGHTS), len(names.split()), len(seeds), states)
-    return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, needs_rho, names)
+    return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, needs_rho, names, frozen)
 
 
 def _saved(x: Tensor, has_state: bool, recompute: bool) -> int:
@@ -234,10 +248,13 @@ class _Layers(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor, *unused: Any) -> tuple[Tensor | None, ...]:
         needs_rho, names = ctx.states > 0 and any(ctx.needs_input_grad[-ctx.states :]), ctx.names
-        found = _transformable_gradients(names, ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors)
-        first, learned, rhos = _split(found, 1 + len(WEIGHTS), len(_learned(names)))
-        others = [learned[LEARNED.index(name)] if name in LEARNED else None for name in names.split()]
-        return *[None] * 6, *first, *others, *(rhos if needs_rho else [None] * ctx.states)
+        needed = zip(WEIGHTS, ctx.needs_input_grad[7:], strict=False)
+        frozen = " ".join(name for name, is_needed in needed if not is_needed)
+        given = names, frozen, ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors
+        wanted = "x", *_trained(frozen), *_learned(names)
+        found, rhos = _split(_transformable_gradients(*given), len(wanted))
+        gradients = map(dict(zip(wanted, found, strict=True)).get, ("x", *WEIGHTS, *names.split()))
+        return *[None] * 6, *gradients, *(rhos if needs_rho else [None] * ctx.states)
 
 
 def _compiled(*arguments: Any) -> Any:
