@@ -79,11 +79,8 @@ def decode_tail(
 ) -> dict[str, Any]:
     """`forward` for a few tokens. `states` are each layer's rho, then its tail's queries, then its values."""
     embedded, layers = _embedded(weights, tokens), len(states) // 3
-    dtype, (rhos, *both) = (
-        _computed_in(dtype, embedded),
-        (states[at : at + layers] for at in (0, layers, 2 * layers)),
-    )
-    tails = [Tail(*each, filled) for each in zip(*both, strict=True)]
+    dtype, rhos = _computed_in(dtype, embedded), states[:layers]
+    tails = [Tail(states[at], states[at + layers], filled) for at in range(layers, 2 * layers)]
     x, finals = stack.layers_with_tails(embedded, rhos, weights, position, scale, dtype, state, tails=tails)
     queries, values = zip(*finals, strict=True)
     logits = _logits(weights, x, dtype)

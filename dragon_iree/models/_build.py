@@ -124,7 +124,8 @@ def as_functions(
         body, inputs = functools.partial(_bdh.with_scale, body) if scale else body, inputs | scale
         return compiler.Function(body, inputs, {name: (example | own)[name] for name in inputs}, large=large)
 
-    types, many = {"dtype": DTYPES[dtype], "state": state}, {"tokens": "i32[B,T]"}
+    types: dict[str, Any] = {"dtype": DTYPES[dtype], "state": state}
+    many = {"tokens": "i32[B,T]"}
     forward = functools.partial(_bdh.forward, **types)
     functions = {
         "prefill": function(forward, many | carried, True),

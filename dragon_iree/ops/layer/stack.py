@@ -72,7 +72,7 @@ def layers_with_tails(*given: Any, tails: Sequence[Tail]) -> tuple[Any, list[Any
     """Like `layers`, but it only reads the rhos. It gives x as [1,1,B*T,D], and each layer's next tail."""
     x, rhos, layer, rope, scale, dtype = arguments.checked(*given)
     x, finals = layer_norm(x.reshape(1, 1, x.shape[0] * x.shape[2], x.shape[3]), layer.norm), []
-    rounded = x.astype(dtype)
+    rounded: Any = x.astype(dtype)
     for rho, own in zip(rhos, tails, strict=True):
         own = Tail(own.queries.astype(dtype), own.values.astype(dtype), own.filled)
         attend = functools.partial(tail.attend, rho=rho, tail=own, rope=rope, g=layer.decay.g, scale=scale)
