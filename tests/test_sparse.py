@@ -58,7 +58,7 @@ def test_a_state_in_bf16_is_half_the_size_and_near_the_float64_model(setup, need
     models.build(tmp_path / "model", tmp_path / "checkpoint", state="bf16", **options)
     model, expected = models.load(tmp_path / "model", setup.device), loop(TOKENS, 0, tensors, ODD_DECAY, None)
     stream = model.stream(2)
-    logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :45], [1, 2, 30, 32], 1)]
+    logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :45], [1, 2, 18, 40, 42], 1)]
     assert {np.asarray(each).nbytes for each in stream._rhos.values()} == {2 * 2 * H * 10 * embd}
     stream.save(tmp_path / "state")
     for each in (stream.fork(), model.restore(tmp_path / "state")):
@@ -115,9 +115,9 @@ def test_a_step_whose_latents_end_within_a_second_span_and_whose_rows_pass_the_r
     }
     models.build(tmp_path / "model", tmp_path / "checkpoint", **options)
     stream = models.load(tmp_path / "model", setup.device).stream(2)
-    # Those of eight tokens go into the tail.
+    # The sixteen tokens go into the tail.
     logits = np.concatenate(
-        [stream.feed(each) for each in np.split(TOKENS[:, :23], [*range(1, 7), 14, 22], 1)], 1
+        [stream.feed(each) for each in np.split(TOKENS[:, :23], [*range(1, 7), 22], 1)], 1
     )
     assert error(logits, loop(TOKENS[:, :23], tensors=tensors, decay=ODD_DECAY, pattern=None)) < 1e-4
 

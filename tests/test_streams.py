@@ -27,7 +27,7 @@ def test_any_mix_of_ragged_feeds_forks_resets_and_files_is_the_float64_model(
     small, setup, tmp_path, monkeypatch, least
 ):
     """From `least` tokens on, a feed goes into the tail."""
-    monkeypatch.setitem(_tail.LEAST_TOKENS, setup.device, least)
+    monkeypatch.setitem(_tail.LEAST_TOKENS, setup.device, (1, least))
     model, random = models.load(small, setup.device), np.random.default_rng(0)
     # Each stream, with the tokens that each of its rows has had.
     streams = [(model.stream(3), [[], [], []])]
@@ -151,7 +151,7 @@ def test_stops_and_going_on_from_a_stream(example, tmp_path):
 
 @pytest.mark.parametrize("window", [False, True])
 def test_a_rows_text_does_not_depend_on_its_neighbours(small, window, monkeypatch):
-    monkeypatch.setitem(_tail.LEAST_TOKENS, "cpu", 3)
+    monkeypatch.setitem(_tail.LEAST_TOKENS, "cpu", (1, 3))
     model, prompts = models.load(small, "cpu"), ["abc", "k", "jihgfedcbaj", "abc", "ee", "bad", "c"]
     options = {"temperature": 2, "top_p": 0.95, "stop": ["ab", "cc", "ja"], "window": window}
     alone = ["".join(model.generate(each, 25, seed=seed, **options)) for seed, each in enumerate(prompts)]

@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 
 from dragon_iree import DragonError, models
+from dragon_iree.models import _tail
 from tests.small_model import ODD_DECAY, SMALL, V, error, loop, rounded
 
 ROWS = 16
 TOKENS = np.random.default_rng(3).integers(V, size=(ROWS, 80))
+
+
+@pytest.fixture(autouse=True)
+def a_tail_for_every_step(monkeypatch):
+    monkeypatch.setitem(_tail.LEAST_TOKENS, "cpu", (1, ROWS))
 
 
 def calls(model):

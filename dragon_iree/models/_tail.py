@@ -11,10 +11,10 @@ from dragon_iree.runtime import _rows
 
 # Each token reads rho by itself, so a prefill is faster past this many in a row.
 MOST_TOKENS = 16
-# By kind of device, the fewest tokens over all rows whose matmuls are faster than `decode`'s sparse reads.
-# The CPU's is measured. The others come from counting bytes and FLOPs.
-LEAST_TOKENS = {"cpu": 8, "cuda": 4}
-LEAST_ELSEWHERE = 16
+# By kind of device, the fewest tokens in a row, and in all rows, from which dense matmuls beat `decode`'s
+# sparse reads. The CPU's are measured with the 3M model. The others come from counting bytes and FLOPs.
+LEAST_TOKENS = {"cpu": (2, 32), "cuda": (1, 4)}
+LEAST_ELSEWHERE = 1, 16
 
 
 def tensors(module: runtime.Module) -> list[Any]:
@@ -34,7 +34,8 @@ class Tail:
 
     def pays(self, time: int) -> bool:
         """Whether `decode_tail` is the fastest way to feed each row that many tokens."""
-        return bool(self._tensors) and time <= MOST_TOKENS and time * len(self.filled) >= self._least
+        each, in_all = self._least
+        return bool(self._tensors) and each <= time <= MOST_TOKENS and time * len(self.filled) >= in_all
 
     def has_room(self, time: int) -> bool:
         return bool(self.filled.max() + time <= self._tensors[0].shape[2])
