@@ -30,6 +30,8 @@ SUITES = {
     "model-gpu": Suite("model"),
     "model-cpu": Suite("model", rounds=15),
     "model-loss": Suite("model", rounds=1),
+    "generation-gpu": Suite("generation", workers=2),
+    "generation-cpu": Suite("generation", rounds=5),
     "training": Suite("training", workers=1),
     "export": Suite("export", rounds=9),
     "startup": Suite("startup", rounds=1),

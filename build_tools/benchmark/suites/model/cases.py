@@ -69,30 +69,30 @@ def tokens(case: Case) -> np.ndarray:
     return np.resize(text.astype(np.int32), (case.calls, 1, case.time))
 
 
-def _ours(name: str, target: str, **options: Any) -> Contender:
+def ours(name: str, target: str, **options: Any) -> Contender:
     return Contender(f"dragon_iree, {name}", {"bundle": {"target": target, **options}})
 
 
 # How a peer reads and updates rho for one token; `formula.py` has them.
 FORMS = "product", "sum", "late write"
-CUDA = _ours("CUDA", "cuda-sm90", dtype="bf16")
+CUDA = ours("CUDA", "cuda-sm90", dtype="bf16")
 SUITES = {
     "model-cpu": [
         Case("decode, 3M, f32", "3M", "f32", 1, 300, [
-            _ours("f32", "cpu"),
-            _ours("int8", "cpu", weights="int8"),
-            _ours("int8, bf16 state", "cpu", weights="int8", state="bf16"),
-            _ours("nothing to skip", "cpu", threshold=DENSE),
+            ours("f32", "cpu"),
+            ours("int8", "cpu", weights="int8"),
+            ours("int8, bf16 state", "cpu", weights="int8", state="bf16"),
+            ours("nothing to skip", "cpu", threshold=DENSE),
             Contender("PyTorch", {"form": "product"}),
             *(Contender(name, {"form": form}) for name in ("torch.compile", "jax.jit") for form in FORMS),
         ]),
-        Case("feed of 2, 3M, f32", "3M", "f32", 2, 150, [_ours("f32", "cpu")]),
+        Case("feed of 2, 3M, f32", "3M", "f32", 2, 150, [ours("f32", "cpu")]),
     ],
     "model-gpu": [
         Case("decode, 25M, bf16", "25M", "bf16", 1, 3000, [
             CUDA,
-            _ours("CUDA int8", "cuda-sm90", dtype="bf16", weights="int8"),
-            _ours("Vulkan", "vulkan-desktop", weights="bf16"),
+            ours("CUDA int8", "cuda-sm90", dtype="bf16", weights="int8"),
+            ours("Vulkan", "vulkan-desktop", weights="bf16"),
             Contender("PyTorch, CUDA graph", {"form": "product"}),
             *(
                 Contender("torch.compile, CUDA graph", {"form": form, "tuned": tuned})
@@ -113,13 +113,17 @@ SUITES["model-loss"] = [case._replace(contenders=case.contenders[:3]) for case i
 
 
 def build(suite: str, folder: Path) -> None:
-    ours = {
+    build_each(SUITES[suite], folder)
+
+
+def build_each(cases: list[Case], folder: Path) -> None:
+    bundles = {
         each.folder: (case, each.variant["bundle"])
-        for case in SUITES[suite]
+        for case in cases
         for each in case.contenders
         if "bundle" in each.variant
     }
-    for name, (case, options) in ours.items():
+    for name, (case, options) in bundles.items():
         print(name, flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             safetensors.numpy.save_file(tensors(case.model), checkpoint := Path(scratch, "model"))
