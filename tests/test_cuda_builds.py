@@ -114,7 +114,7 @@ def test_the_model_assembles(tmp_path, architecture, weights):
     built = models.build(tmp_path / "out", checkpoint, layers=2, decay="alibi", state=state, **options)
     assert spilling(built, architecture) == SPILLS.get((architecture, "model"), set())
     for ptx in re.findall(rb"\.version \d[^\0]+", built.content(built.manifest.targets[0].file)):
-        if b".entry attend" in ptx:
+        if b".entry attend" in ptx or b".entry sample" in ptx:
             spilled_bytes(ptx, "sm80")
 
 

@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 from dragon_iree import DragonError, bundle, cli, models
 from dragon_iree.conformance._verify import verify
+from dragon_iree.models._sampling import Sampler
 from tests.commands import FORMAT_1, ROOT, dragon_iree, run_the_python_in
 from tests.setups import Setup
 from tests.shaders import complaints
@@ -225,6 +226,10 @@ def test_a_large_vocabulary(setup, needs_vulkan, tmp_path, vocabulary, embd):
     tokens[[0, 1, -2, -1]] = 0, vocabulary - 1, 0, vocabulary - 1
     logits = np.concatenate([stream.feed(piece) for piece in np.split(tokens, [138, 139])])
     assert max(map(error, logits, loop(tokens[None], tensors=tensors)[0])) < 1e-4
+    way = {"temperature": 2, "top_k": 1000, "top_p": 0.9, "seed": 0}
+    row = np.random.default_rng(0).standard_normal(vocabulary, np.float32)
+    picked = stream._module.call("sample", {"logits": [[row]], "settings": [Sampler(**way).settings()]})
+    assert np.asarray(picked["tokens"]).item() == Sampler(**way)(row)
 
 
 def places_in(tree, path=()):

@@ -154,9 +154,10 @@ class Worker:
         self._prefixes.keep(before, start)
 
     def _step(self) -> None:
-        for continuation, logits in self._batch.step():
+        with_logits = any(job.likeliest is not None for job in self._running.values())
+        for continuation, picked, logits in self._batch.step(with_logits):
             job = self._running[continuation]
-            token, text = continuation.advance(logits)
+            token, text = continuation.advance(picked)
             wanted = job.likeliest is not None and token is not None
             odds = (
                 (Odds.of(continuation.waiting[0], log_softmax(logits), job.likeliest or 0),) if wanted else ()

@@ -40,7 +40,7 @@ def checked(manifest: Manifest) -> Manifest:
             _count(manifest, name, least)
     entries = {entry.name: entry for entry in manifest.entries if entry.op == FUNCTION}
     has_tail = {"decode_tail", "fold_tail"} <= entries.keys()
-    later = {"prefill_last", "activations", *["decode_tail", "fold_tail"] * has_tail}
+    later = {"prefill_last", "activations", "sample", *["decode_tail", "fold_tail"] * has_tail}
     if entries.keys() - later != {"prefill", "decode"} or manifest.weights is None:
         raise ValueError("a model needs its weights, and the functions prefill and decode")
     if any(target.dispatches.keys() != entries.keys() for target in manifest.targets):
@@ -67,6 +67,10 @@ def checked(manifest: Manifest) -> Manifest:
     signatures["activations"] = (
         [Tensor("tokens", "i32", ("B", "T")), x, Tensor("layer", "i32", ())],
         [x, *(Tensor(name, manifest.dtype, ("B", heads, "T", latent)) for name in ("a", "ay"))],
+    )
+    signatures["sample"] = (
+        [Tensor("logits", "f32", ("B", 1, vocabulary)), Tensor("settings", "f32", ("B", 5))],
+        [Tensor("tokens", "i32", ("B", 1))],
     )
     if has_tail:
         signatures |= _with_tail(manifest, entries["fold_tail"], state, vocabulary)

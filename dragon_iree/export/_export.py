@@ -15,7 +15,7 @@ from dragon_iree.compiler import _boards
 from dragon_iree.compiler._functions import check_functions
 from dragon_iree.export import _c, _folder, _web
 from dragon_iree.export._contents import Contents, Model
-from dragon_iree.models._build import WITH_TAIL, as_functions
+from dragon_iree.models._build import SHORTCUTS, as_functions
 
 Output = str | os.PathLike[str]
 
@@ -89,7 +89,7 @@ def from_checkpoint(
     **options: Any,
 ) -> Path:
     parts = as_functions(saved, dtype, weights, state, neurons=target == "web")
-    unwanted = {"activations", *WITH_TAIL, *["prefill", "prefill_last"] * (target == "web")}
+    unwanted = {"activations", *SHORTCUTS, *["prefill", "prefill_last"] * (target == "web")}
     entries = {key: each for key, each in parts["functions"].items() if key not in unwanted}
     build = _of_functions(entries, target, weights=parts["weights"], **options)
     return _export(output, target, name, build, Model.of(parts["metadata"], saved.tokenizer))

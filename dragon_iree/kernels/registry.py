@@ -99,6 +99,7 @@ KERNELS = (
     Kernel("latent_gradient", ON_TRITON, triton.attention.latent_gradient,
            triton.attention.fuses_latent_gradient, "the query's gradient and rope_backward are apart"),
     Kernel("decode", ON_BOTH, mlir.layer.decode, mlir.layer.holds_a_row, "the step is dense"),
+    Kernel("sample", ON_BOTH, mlir.sampling.sample),
 )  # fmt: skip
 
 

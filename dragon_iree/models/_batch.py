@@ -1,6 +1,8 @@
 """One running batch, which continuations join and leave while the others go on."""
 
+import operator
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -74,10 +76,14 @@ class Batch:
         self._stream._resize(1)
         self._stream.reset()
 
-    def step(self) -> Iterator[tuple[Continuation, np.ndarray]]:
-        """Each row's next logits, for its `advance`. Rows may leave meanwhile."""
+    def step(self, with_logits: bool = False) -> Iterator[tuple[Continuation, int, Any]]:
+        """Each row's next token, for its `advance`, and its logits or None. Rows may leave meanwhile."""
         for row, (each, position) in enumerate(zip(self.rows, self._stream.positions, strict=True)):
             if each.starts_again(position):
                 self._stream.replace([row], self.read(each))
         tokens = np.array([each.waiting for each in self.rows], np.int32)
-        return zip(list(self.rows), self._stream.feed(tokens, last=True), strict=True)
+        rows, samplers = list(self.rows), [each.sampler for each in self.rows]
+        if not with_logits:
+            return zip(rows, self._stream._sampled(tokens, samplers)[0], [None] * len(rows), strict=True)
+        logits = self._stream.feed(tokens, last=True)
+        return zip(rows, map(operator.call, samplers, logits), logits, strict=True)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from dragon_iree._core.operands import Tail
+from dragon_iree.ops import sampling
 from dragon_iree.ops.attention import tail
 from dragon_iree.ops.layer import stack
 
@@ -97,6 +98,10 @@ def fold_tail(
 ) -> dict[str, Any]:
     """One layer, so that the scratch is only that one's. `given` are the fields of a `Tail`."""
     return {"rho": tail.fold(rho, Tail(*given), weights["decay"], scale)}
+
+
+def sample(weights: dict[str, Any], logits: jax.Array, settings: jax.Array) -> dict[str, Any]:
+    return {"tokens": sampling.sample(logits, settings)}
 
 
 def activations(

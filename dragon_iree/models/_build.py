@@ -19,8 +19,8 @@ from dragon_iree.models import _weights
 MOST_LAYERS = 256
 # The tokens that a tail holds. A longer one is folded less often, and takes longer to read.
 TAIL = 32
-# The entry points that have one.
-WITH_TAIL = "decode_tail", "fold_tail"
+# The entry points that only save time, and do so only on our kernels and under our runtime.
+SHORTCUTS = "decode_tail", "fold_tail", "sample"
 # The names of its attachments.
 TOKENIZER, CHAT = "tokenizer", "chat.json"
 
@@ -84,8 +84,7 @@ def compile_model(
     from dragon_iree import compiler
 
     parts = as_functions(saved, dtype, weights, state)
-    # IREE's own code would write all of rho anyway.
-    for name in WITH_TAIL if options.get("kernels") == "codegen" else ():
+    for name in SHORTCUTS if options.get("kernels") == "codegen" else ():
         del parts["functions"][name]
     return compiler.build_functions(output, **parts, **options)
 
@@ -146,6 +145,14 @@ def as_functions(
         functools.partial(_bdh.activations, dtype=DTYPES[dtype]),
         {"tokens": "i32[B,T]", "x": f"f32[B,1,T,{embd}]", "layer": "i32[]"},
         {"tokens": example["tokens"], "layer": [0]},
+        large=False,
+    )
+    # Each row has a top_k, since rounding could move a draw among very many tokens.
+    settings = 0.8, 40, 0.9, 0.01, 0.7, 1.5, 5, 1, 0, 0.4, 0, 1, 1, 0, 0
+    functions["sample"] = compiler.Function(
+        _bdh.sample,
+        {"logits": f"f32[B,1,{vocabulary}]", "settings": "f32[B,5]"},
+        {"settings": settings},
         large=False,
     )
     about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary}

@@ -1,16 +1,14 @@
-"""One prompt as it goes on: its tokens, their text, and when it ends. Its owner supplies the logits."""
+"""One prompt as it goes on: its tokens, their text, and when it ends. Its owner supplies each token."""
 
 import collections
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dragon_iree import DragonError, runtime
 from dragon_iree._core.shapes import whole_number
 from dragon_iree._tokenizers.kinds import Tokenizer
-from dragon_iree.models._sampling import Sampler
+from dragon_iree.models._sampling import NO_TOKEN, NOT_FINITE, Sampler
 from dragon_iree.models._tokens import one_row, require_within
 
 NO_TOKENIZER = "this model has no tokenizer; build it with --tokenizer, or call generate_tokens from Python"
@@ -63,10 +61,10 @@ class Continuation:
         with_text: bool = True,
         **sampling: Any,
     ) -> None:
-        about, self._sampler = module.manifest.metadata, Sampler(**sampling)
+        about, self.sampler = module.manifest.metadata, Sampler(**sampling)
         self.waiting: list[int] = one_row("prompt", prompt, module, least=1).tolist()
         self._left = whole_number("max_tokens", max_tokens, least=0)
-        self.finish = None if self._left else "length"
+        self._count, self.finish = 0, None if self._left else "length"
         context = min(about.get("context") or math.inf, about.get("window") or math.inf)
         if window and context == math.inf:
             raise DragonError("window: the bundle does not record its context; build it with --context")
@@ -96,9 +94,15 @@ class Continuation:
         self.waiting = list(self._latest)
         return True
 
-    def advance(self, logits: np.ndarray) -> Piece:
-        """Takes the logits after `waiting`."""
-        token, self._left = self._sampler(logits), self._left - 1
+    def worth_sampling(self, position: int) -> int:
+        """How many tokens to sample unseen. If it stops among them, at most half of all were in vain."""
+        return int(min(self._left, max(self._count, 1), self._context - position))
+
+    def advance(self, token: int) -> Piece:
+        """Takes what its `sampler` picked after `waiting`."""
+        if token == NO_TOKEN:
+            raise DragonError(NOT_FINITE)
+        self._count, self._left = self._count + 1, self._left - 1
         self.waiting, has_ended = [token], token in self._ends
         self._latest.append(token)
         is_last, text = has_ended or not self._left, ""

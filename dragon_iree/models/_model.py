@@ -78,16 +78,19 @@ class Model:
             ids, max_tokens, position=stream.position + 1 if stream else 0, **options
         )
 
-        def fed(own: Stream) -> np.ndarray:
+        def following(own: Stream) -> list[int]:
             if continuation.starts_again(own.position):
                 own.reset()
-            return own.feed(np.array(continuation.waiting, np.int32), last=True)
+            most = 1 if stream else continuation.worth_sampling(own.position)
+            waiting = np.array([continuation.waiting], np.int32)
+            return [token for (token,) in own._sampled(waiting, [continuation.sampler], most)]
 
         def sample(own: Stream) -> Iterator[Piece]:
-            logits = fed(own) if stream else None
+            ready = following(own) if stream else []
             while not continuation.finish:
-                piece = continuation.advance(fed(own) if logits is None else logits)
-                logits = fed(own) if stream else None
+                token, *ready = ready or following(own)
+                piece = continuation.advance(token)
+                ready = following(own) if stream else ready
                 yield piece
 
         return sample(stream or self.stream())
@@ -158,8 +161,8 @@ class Model:
         while waiting or running.rows:
             while waiting and len(running.rows) < most:
                 running.join(waiting[0], running.read(waiting.popleft()))
-            for continuation, logits in running.step():
-                texts[continuation].append(continuation.advance(logits).text)
+            for continuation, token, _ in running.step():
+                texts[continuation].append(continuation.advance(token).text)
                 if continuation.finish:
                     running.leave(continuation)
         return list(map("".join, texts.values()))

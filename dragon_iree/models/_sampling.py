@@ -9,6 +9,12 @@ import numpy as np
 from dragon_iree import DragonError
 from dragon_iree._core.shapes import whole_number
 
+NOT_FINITE = "the model's logits are not finite; check its decay, and run `dragon-iree verify`"
+# The token after such logits.
+NO_TOKEN = -1
+# In f32, the largest draw, and a temperature or a top_k that is as good as infinite.
+BELOW_ONE, HUGE = 1 - 2**-24, 2**100
+
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     shifted = logits - logits.max(-1, keepdims=True)
@@ -17,7 +23,7 @@ def log_softmax(logits: np.ndarray) -> np.ndarray:
 
 def require_finite(logits: np.ndarray) -> None:
     if not np.isfinite(logits).all():
-        raise DragonError("the model's logits are not finite; check its decay, and run `dragon-iree verify`")
+        raise DragonError(NOT_FINITE)
 
 
 class Sampler:
@@ -40,8 +46,15 @@ class Sampler:
         self._top_k = None if top_k is None else whole_number("top_k", top_k, least=1)
         self._random = np.random.default_rng(None if seed is None else whole_number("seed", seed, least=0))
 
+    def settings(self) -> tuple[float, ...]:
+        """What the entry point `sample` takes, to pick the next token as a call would."""
+        draw = min(self._random.random(), BELOW_ONE) if self._temperature else 0
+        top_k, top_p = min(self._top_k or HUGE, HUGE), 1 if self._top_p is None else self._top_p
+        return min(self._temperature, HUGE), top_k, top_p, self._min_p or 0, draw
+
     def __call__(self, logits: np.ndarray) -> int:
-        require_finite(logits)
+        if not np.isfinite(logits).all():
+            return NO_TOKEN
         if self._temperature == 0:
             return int(logits.argmax())
         with np.errstate(over="ignore"):

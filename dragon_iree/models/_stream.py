@@ -2,10 +2,11 @@
 
 import contextlib
 import logging
+import operator
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,19 @@ from dragon_iree._core.errors import Unsupported
 from dragon_iree._core.shapes import as_array, show, whole_number
 from dragon_iree._platform.paths import as_path
 from dragon_iree.models import _saved_stream, _weights
+from dragon_iree.models._sampling import Sampler
 from dragon_iree.models._saved_stream import LAST_POSITION
 from dragon_iree.models._tail import Tail
 from dragon_iree.models._tokens import indices, require_within, token_rows
 from dragon_iree.runtime import _rows
+from dragon_iree.runtime.calls.bound import Bound
 
 # Longer input goes in pieces, so that memory does not grow with it. A CUDA GPU needs long ones to be busy.
 PIECE, CUDA_PIECE = 512, 4096
 # A prefill reads and writes all of the state, so that this many tokens are faster one at a time.
 FEW = 4
+# A GPU picks each token itself, and gets up to this many steps at once. A CPU would gain nothing by that.
+AHEAD, SAMPLES_ON_HOST = 8, ("cpu",)
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 # Each model's encoder_v on the host, once `synapses` has read it.
 _encoders: "weakref.WeakKeyDictionary[runtime.Module, np.ndarray]" = weakref.WeakKeyDictionary()
@@ -54,8 +59,10 @@ class Stream:
     def _hold(self, module: runtime.Module, state: dict[str, Any], positions: list[int]) -> None:
         self._module, self._state, self._positions, self._lock = module, state, positions, threading.Lock()
         self._piece, self._tail = piece_of(module), Tail(module, len(positions))
-        # By entry point and count of tokens.
-        self._bound: dict[tuple[str, int], Any] = {}
+        # By entry point, count of tokens, and whether `sample` follows it.
+        self._bound: dict[tuple[str, int, bool], Bound] = {}
+        has_sample = any(entry.name == "sample" for entry in module.manifest.entries)
+        self._samples = has_sample and module.selection.device not in SAMPLES_ON_HOST
         about = module.manifest.metadata
         self._vocabulary, self._window = about["vocabulary"], about.get("window")
         # The context, until it has been passed and that has been said.
@@ -204,34 +211,60 @@ class Stream:
             done += piece.shape[1]
         return logits
 
-    def _call(self, name: str, inputs: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
-        """The entry point on this state. One that takes few tokens is bound, as its calls are short."""
-        state = self._state
-        if name.startswith("prefill"):
-            return lambda given: self._module.call(name, given | state, inplace=state)
-        if (key := (name, inputs["tokens"].shape[1])) not in self._bound:
+    def _bind(self, name: str, inputs: dict[str, Any], samples: bool) -> Bound:
+        if (key := (name, inputs["tokens"].shape[1], samples)) not in self._bound:
+            state, engine = self._state, self._module._engine
             if name == "decode_tail":
                 self._tail.allocate()
-                written, state = ["position", *self._tail.arrays], state | self._tail.arrays
+                written, state = ("position", *self._tail.arrays), state | self._tail.arrays
             else:
-                written = list(state)
-            held = state.keys() - written
-            self._bound[key] = self._module.bind(name, inputs | state, inplace=written, held=held)
+                written = tuple(state)
+            held, then = tuple(state.keys() - written), engine.entry("sample") if samples else None
+            self._bound[key] = Bound(
+                engine, self._module._pool, engine.entry(name), inputs | state, written, held, then
+            )
         return self._bound[key]
 
-    def _advance(self, tokens: np.ndarray, last: bool, name: str) -> np.ndarray:
-        time, tail, with_tail = tokens.shape[1], self._tail, name == "decode_tail"
+    def _run(
+        self, name: str, tokens: np.ndarray, settings: Sequence[np.ndarray] = ()
+    ) -> list[dict[str, Any]]:
+        """One call. With `settings`, one for each, and `sample` picks the token for the next."""
+        turns: list[dict[str, Any]] = [{"tokens": tokens}, *({} for _ in settings[1:])]
+        time, tail, with_tail = tokens.shape[1] * len(turns), self._tail, name == "decode_tail"
         if not (with_tail and tail.has_room(time)):
             self._fold()
-        inputs = {"tokens": tokens, "filled": tail.filled} if with_tail else {"tokens": tokens}
-        call = self._call(name, inputs)
+        for number, turn in enumerate(turns if with_tail else ()):
+            turn["filled"] = tail.filled + number
+        # Calls with few tokens are short, and so are bound.
+        bound = None if name.startswith("prefill") else self._bind(name, turns[0], bool(settings))
+        for turn, own in zip(turns, settings, strict=False):
+            turn["settings"] = own
         with self._updating():
-            results = call(inputs)
+            if bound:
+                results = bound._in_turn(turns)
+            else:
+                results = [self._module.call(name, turns[0] | self._state, inplace=self._state)]
             if with_tail:
                 tail.filled += time
             self._positions = [each + time for each in self._positions]
-        logits = np.asarray(results["logits"])
+        return results
+
+    def _advance(self, tokens: np.ndarray, last: bool, name: str) -> np.ndarray:
+        logits = np.asarray(self._run(name, tokens)[0]["logits"])
         return logits[:, -1] if last else logits
+
+    def _sampled(self, tokens: np.ndarray, samplers: Sequence[Sampler], most: int = 1) -> list[list[int]]:
+        """Feeds [B,T] ids, and samples each row for up to `most` steps. The last tokens are not fed."""
+        if not (self._samples and tokens.shape[1] == 1):
+            return [list(map(operator.call, samplers, self.feed(tokens, last=True)))]
+        with self._lock:
+            self._require_whole()
+            # A step that may be in vain must neither warn nor fail.
+            room = min(self._warns_past or LAST_POSITION, self._window or LAST_POSITION) - self.position
+            self._admit(self.position + (steps := max(min(most, AHEAD, room), 1)))
+            settings = [np.array([each.settings() for each in samplers], np.float32) for _ in range(steps)]
+            turns = self._run("decode_tail" if self._tail.pays(1) else "decode", tokens, settings)
+        return [turn["tokens"][:, 0].tolist() for turn in turns]
 
     def _take(self, rows: Sequence[int], source: "Stream", sources: Sequence[int]) -> None:
         pairs = [(array, source._state[name]) for name, array in self._state.items()]

@@ -31,13 +31,15 @@ class Timeline:
         self.advance(fence := rt.HalFence(1))
         return fence
 
-    def advance(self, fence: Any) -> None:
-        """Makes `fence` that, if it is new or has served this semaphore."""
+    def advance(self, fence: Any, wait: Any = None) -> None:
+        """Makes `fence` that, and `wait` the one before. Each must be new, or have served this semaphore."""
+        if wait is not None:
+            wait.insert(self._held[1], self._goal)
         self._goal += 1
         fence.insert(self._held[1], self._goal)
 
-    def run(self, submit: Callable[..., None], *arguments: Any, expected: float = 0) -> None:
-        """`submit` is one of IREE's own functions, so an interrupt can come only after it has queued.
+    def run(self, submit: Callable[..., Any], *arguments: Any, expected: float = 0) -> None:
+        """`submit` runs no Python, so an interrupt can come only after it has queued.
 
         Each waking takes a core from a worker, so a sleep lasts for most of any seconds that are `expected`.
         """

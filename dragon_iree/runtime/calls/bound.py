@@ -2,9 +2,9 @@
 
 import operator
 import time as clock
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,26 @@ from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime.backends.storage import Pool, Storage
 from dragon_iree.runtime.calls import by_name
 from dragon_iree.runtime.calls.engine import Engine
-from dragon_iree.runtime.calls.executable import Arguments, Slot
+from dragon_iree.runtime.calls.executable import Call, Slot
 
 _STORAGE = operator.attrgetter("_storage")
+# By name, storage in the host's memory and the array that is there.
+Windows = dict[str, tuple[Storage, np.ndarray]]
+
+
+class _Turn(NamedTuple):
+    inputs: Windows
+    results: Windows
+    # For each of the two places of the state.
+    calls: dict[Any, list[Call]]
 
 
 class Bound:
-    """All but the state lies in host memory that the device reads and writes, which saves two copies."""
+    """All but the state lies in host memory that the device reads and writes, which saves two copies.
+
+    With `then`, that entry point follows each call. It takes the first one's results by name, on the device,
+    and gives its own in their place.
+    """
 
     def __init__(
         self,
@@ -31,12 +44,13 @@ class Bound:
         inputs: Mapping[str, Any],
         inplace: tuple[str, ...],
         held: tuple[str, ...],
+        then: Entry | None = None,
     ) -> None:
-        given, signature = by_name.checked(engine, entry, inputs, inplace, owned=True)
-        self._engine, self._usage, self._signature = engine, engine.usage[entry.name], signature
+        given, first = by_name.checked(engine, entry, inputs, inplace, owned=True)
+        self._engine, self._executable, self._signatures = engine, engine.executable, [first]
         self._state: dict[str, DeviceArray] = {name: given[name] for name in inplace}
         for name in held:
-            dtype = next((slot.dtype for slot in signature.inputs if slot.name == name), None)
+            dtype = next((slot.dtype for slot in first.inputs if slot.name == name), None)
             if not (
                 type(array := given.get(name)) is DeviceArray
                 and (array._device, array._dtype) == (engine.device, dtype)
@@ -45,88 +59,110 @@ class Bound:
                     f"held: got {name!r}, needs an input that is on {engine.device.name} in its own dtype"
                 )
         self._held: dict[str, DeviceArray] = {name: given[name] for name in held} | self._state
+        self._signatures += [engine.signature(then, first.batch, first.time)] if then else []
+        self._usages = [engine.usage[each.name] for each in self._signatures]
+
+        def array_of(size: int) -> DeviceArray:
+            return DeviceArray(engine.device, pool.take(size), (), F32, self._usages[0])
+
         with engine.device.lock:
-            self._inputs, self._results = (
-                {slot.name: self._shared(slot) for slot in slots if slot.name not in resident}
-                for slots, resident in ((signature.inputs, self._held), (signature.results, self._state))
-            )
             # A state that cannot be written where it lies goes to a spare, and then the two change places.
             self._spares = {
-                name: DeviceArray(
-                    engine.device, pool.take(array.nbytes), array.shape, array.dtype, self._usage
-                )
+                name: array_of(array.nbytes)
                 for name, array in self._state.items()
                 if name not in engine.aliases[entry.name]
             }
-            self._scratch = DeviceArray(engine.device, pool.take(signature.scratch), (), F32, self._usage)
-        # The arguments, for each of the two places of the state.
-        self._known: dict[Any, Arguments] = {}
-        self._arrays, self._executable = [*self._held.values(), *self._spares.values()], engine.executable
+            passed = [slot for slot in first.results if then and slot.name not in self._state]
+            self._held |= {slot.name: array_of(slot.size) for slot in passed}
+            self._scratch = array_of(max(each.scratch for each in self._signatures))
+            self._inputs = [
+                slot for each in self._signatures for slot in each.inputs if slot.name not in self._held
+            ]
+            self._results = [slot for slot in self._signatures[-1].results if slot.name not in self._state]
+            self._turns = [_Turn(self._windows(self._inputs), self._windows(self._results), {})]
+        self._arrays = [*self._held.values(), *self._spares.values()]
         engine.device.holders.add(self)
         # With the sizes that the first inputs had.
-        self._tensors = {
-            tensor.name: replace(tensor, shape=slot.shape)
-            for tensor, slot in zip(entry.inputs, signature.inputs, strict=True)
-        }
+        tensors = {each.name: each for each in (*entry.inputs, *(then.inputs if then else ()))}
+        self._tensors = {slot.name: replace(tensors[slot.name], shape=slot.shape) for slot in self._inputs}
         self._expected = 0.0
 
-    def _shared(self, slot: Slot) -> tuple[Storage, np.ndarray]:
-        size = -(-slot.size // 4) * 4
-        buffer, window = self._engine.device.allocate_shared(size)
-        storage = Storage(self._engine.device, buffer, size)
-        return storage, window[: slot.size].view(slot.dtype).reshape(slot.shape)
+    def _windows(self, slots: Iterable[Slot]) -> Windows:
+        device, windows = self._engine.device, {}
+        for name, shape, dtype, size in slots:
+            buffer, window = device.allocate_shared(whole := -(-size // 4) * 4)
+            windows[name] = Storage(device, buffer, whole), window[:size].view(dtype).reshape(shape)
+        return windows
 
-    def _storages(self) -> list[Storage]:
-        state, written = self._state, self._state | self._spares
-        return [
-            *(
-                self._held[name]._storage if name in self._held else self._inputs[name][0]
-                for name, *_ in self._signature.inputs
-            ),
-            *(
-                written[name]._storage if name in state else self._results[name][0]
-                for name, *_ in self._signature.results
-            ),
-            self._scratch._storage,
-        ]
+    def _calls(self, number: int) -> list[Call]:
+        """Those of a turn. In each odd one the state lies in the spares."""
+        turn, earlier = self._turns[number], self._turns[number - 1].results if number else {}
+        read, written = (self._held, self._held | self._spares)[:: -1 if number % 2 else 1]
+        inputs = {name: storage for name, (storage, _) in (earlier | turn.inputs).items()}
+        results = {name: storage for name, (storage, _) in turn.results.items()}
+        calls: list[Call] = []
+        for signature in self._signatures:
+            storages = [
+                *(read[name]._storage if name in read else inputs[name] for name, *_ in signature.inputs),
+                *(results.get(name) or written[name]._storage for name, *_ in signature.results),
+                self._scratch._storage,
+            ]
+            follows = bool(number or calls)
+            calls.append((signature, self._executable.arguments(signature, storages, follows=follows)))
+            read = written
+        return calls
+
+    def _write(self, number: int, inputs: Mapping[str, Any]) -> None:
+        if number == len(self._turns):
+            own = (slot for slot in self._inputs if slot.name not in self._turns[0].results)
+            self._turns.append(_Turn(self._windows(own), self._windows(self._results), {}))
+        windows = self._turns[number].inputs
+        if not (type(inputs) is dict or isinstance(inputs, Mapping)) or inputs.keys() != windows.keys():
+            raise DragonError(f"{self._signatures[0].name}: needs a dict of {', '.join(windows)}")
+        for name, (_, window) in windows.items():
+            array = inputs[name]
+            if not (
+                type(array) is np.ndarray and array.dtype == window.dtype and array.shape == window.shape
+            ):
+                array = by_name.fitted(self._tensors[name], array, {})
+            window[...] = array
+            self._usages[0].bytes_to_device += window.nbytes
+
+    def _in_turn(self, turns: Sequence[Mapping[str, Any]]) -> list[dict[str, np.ndarray]]:
+        """Queues a call for each dict of inputs, and waits once. Each takes the results of the one before."""
+        began, state, device, count = clock.perf_counter(), self._state, self._engine.device, len(turns)
+        with device.lock:
+            places, calls = (device.timeline.failures, *map(_STORAGE, self._arrays)), []
+            for number, inputs in enumerate(turns):
+                self._write(number, inputs)
+                if places not in (known := self._turns[number].calls):
+                    if len(known) > 1:
+                        known.clear()
+                    known[places] = self._calls(number)
+                calls += known[places]
+            submitted = clock.perf_counter()
+            self._executable.submit_each(calls, count * self._expected)
+            # One slow call must not make the next ones sleep for long.
+            self._expected = min((clock.perf_counter() - submitted) / count, 1.25 * self._expected + 1e-4)
+            for name, spare in self._spares.items() if count % 2 else ():
+                state[name]._storage, spare._storage = spare._storage, state[name]._storage
+            results = [
+                {name: window.copy() for name, (_, window) in turn.results.items()}
+                for turn in self._turns[:count]
+            ]
+            for usage in self._usages:
+                usage.calls += count
+            self._usages[-1].bytes_from_device += count * sum(slot.size for slot in self._results)
+            self._usages[0].seconds += clock.perf_counter() - began
+        return results
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Takes every input but the state, and returns every result but the state."""
-        began, usage, state, device = clock.perf_counter(), self._usage, self._state, self._engine.device
-        if not (type(inputs) is dict or isinstance(inputs, Mapping)) or inputs.keys() != self._inputs.keys():
-            raise DragonError(f"{self._signature.name}: needs a dict of {', '.join(self._inputs)}")
-        with device.lock:
-            for name, (_, window) in self._inputs.items():
-                array = inputs[name]
-                if not (
-                    type(array) is np.ndarray and array.dtype == window.dtype and array.shape == window.shape
-                ):
-                    array = by_name.fitted(self._tensors[name], array, {})
-                window[...] = array
-                usage.bytes_to_device += window.nbytes
-            places = device.timeline.failures, *map(_STORAGE, self._arrays)
-            if (arguments := self._known.get(places)) is None:
-                if len(self._known) > 1:
-                    self._known.clear()
-                arguments = self._known[places] = self._executable.arguments(
-                    self._signature, self._storages()
-                )
-            submitted = clock.perf_counter()
-            self._executable.submit(self._signature, arguments, self._expected)
-            # One slow call must not make the next ones sleep for long.
-            self._expected = min(clock.perf_counter() - submitted, 1.25 * self._expected + 1e-4)
-            for name, spare in self._spares.items():
-                state[name]._storage, spare._storage = spare._storage, state[name]._storage
-            results = {}
-            for name, (_, window) in self._results.items():
-                results[name] = window.copy()
-                usage.bytes_from_device += window.nbytes
-            usage.calls += 1
-            usage.seconds += clock.perf_counter() - began
-        return results
+        return self._in_turn([inputs])[0]
 
     def restart(self) -> None:
-        self._known.clear()
+        for turn in self._turns:
+            turn.calls.clear()
 
     def close(self) -> None:
-        del self._known
+        del self._turns

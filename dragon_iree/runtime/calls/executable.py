@@ -1,6 +1,9 @@
 """A .vmfb on a device, called by the one convention: inputs, storage for each result, scratch."""
 
+import contextlib
 import functools
+import itertools
+import operator
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,8 +19,9 @@ from dragon_iree.runtime.backends.device import Device, first_line
 from dragon_iree.runtime.backends.storage import Storage
 from dragon_iree.runtime.backends.timeline import FAILURES
 
-# The device, the fence to signal, and IREE's lists of arguments and results. `Storage` says why in a tuple.
-Arguments = tuple[Any, Any, Any, Any]
+# The device, any fence to wait for, the fence to signal, and IREE's lists of arguments and results.
+# `Storage` says why in a tuple.
+Arguments = tuple[Any, Any, Any, Any, Any]
 
 
 class Slot(NamedTuple):
@@ -41,8 +45,16 @@ class Signature(NamedTuple):
     inputs: tuple[Slot, ...]
     results: tuple[Slot, ...]
     scratch: int
-    # Whether B or T is 0. No module takes that.
-    is_empty: bool
+    batch: int
+    time: int
+
+    @property
+    def is_empty(self) -> bool:
+        """No module takes such a call."""
+        return 0 in (self.batch, self.time)
+
+
+Call = tuple[Signature, Arguments]
 
 
 def _release(version: str) -> list[int]:
@@ -117,16 +129,19 @@ class Executable:
         )
         function = self._function(f"{entry.name}_async")
         scratch = self.size(entry, "scratch", batch, time)
-        return Signature(entry.name, function, inputs, results, scratch, 0 in (batch, time))
+        return Signature(entry.name, function, inputs, results, scratch, batch, time)
 
     def size(self, entry: Entry, what: str, batch: int, time: int) -> int:
         """The bytes of the entry point's "scratch", or of its largest "binding"."""
         return self._call(f"{entry.name}_{what}_size", batch, time).get_variant(0)
 
-    def arguments(self, signature: Signature, storages: Sequence[Storage]) -> Arguments:
+    def arguments(
+        self, signature: Signature, storages: Sequence[Storage], *, follows: bool = False
+    ) -> Arguments:
         """`storages` are the inputs', the results' and the scratch's.
 
-        They serve many calls, until the timeline has another semaphore.
+        They serve many calls, until the timeline has another semaphore. One that `follows` waits on the
+        device for the call before it.
         """
         values, fence = rt.VmVariantList(len(storages) + 2), rt.HalFence(1)
         push = values.push_ref
@@ -134,17 +149,30 @@ class Executable:
             push(storage.view(shape, dtype))
         for storage in storages[len(signature.inputs) :]:
             push(storage.ref)
-        push(self._at_once)
+        wait = rt.HalFence(1) if follows else None
+        push(self._at_once if wait is None else wait.ref)
         push(fence.ref)
-        return self._device.hal, fence, values, rt.VmVariantList(4)
+        return self._device.hal, wait, fence, values, rt.VmVariantList(4)
 
-    def submit(self, signature: Signature, arguments: Arguments, expected: float = 0) -> None:
-        """Makes the call, and returns when the device has finished: after about `expected` seconds."""
-        (_, fence, values, results), timeline = arguments, self._device.timeline
-        timeline.advance(fence)
+    def submit(self, signature: Signature, arguments: Arguments) -> None:
+        self.submit_each([(signature, arguments)])
+
+    def submit_each(self, calls: Sequence[Call], expected: float = 0) -> None:
+        """Queues the calls, and returns when the device has finished them: after about `expected` seconds."""
+        timeline, invocations = self._device.timeline, []
+        for signature, (_, wait, fence, values, results) in calls:
+            timeline.advance(fence, wait)
+            invocations.append((signature.function, values, results))
+        left = iter(invocations)
         try:
-            timeline.run(self._context.invoke, signature.function, values, results, expected=expected)
+            # `list` runs no Python between two calls, so an interrupt can come only once all are queued.
+            timeline.run(list, itertools.starmap(self._context.invoke, left), expected=expected)
         except FAILURES as error:
+            *queued, (signature, _) = calls[: len(calls) - operator.length_hint(left)]
+            # Their storage is about to be released.
+            for _, (_, _, fence, _, _) in queued:
+                with contextlib.suppress(*FAILURES):
+                    fence.wait()
             raise DragonError(
                 f"{signature.name} failed on {self._device.name}: {first_line(error)}"
             ) from error

@@ -53,7 +53,7 @@ class Scheduled:
                 self._signatures.clear()
             commands = None if is_empty else self._commands(entry, batch, time)
             known = self._signatures[key] = Signature(
-                entry.name, commands, inputs, results, scratch, is_empty
+                entry.name, commands, inputs, results, scratch, batch, time
             )
         return known
 

@@ -73,7 +73,9 @@ func.func private @{{ name }}.{{ function }}(%matrix: index, %row: index, %colum
 {% if bindings[tensors[name].binding] -%}
 func.func private @{{ name }}.store(%matrix: index, %row: index, %column: index, %x: {{ V }}) {
   {{ locate }}
-  {%- if stored != "f32" %}
+  {%- if stored == "i32" %}
+  %stored = arith.bitcast %x : {{ V }} to {{ Stored }}
+  {%- elif stored != "f32" %}
   %halves = func.call @narrow_{{ element }}(%x) : ({{ V }}) -> {{ Bits }}
   %stored = arith.trunci %halves : {{ Bits }} to {{ Stored }}
   {%- endif %}

@@ -1,0 +1,127 @@
+"""A GPU picks each token itself, and takes several steps for each wait. Here a CPU is made to do so too."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+from dragon_iree import DragonError, compiler, models, runtime
+from dragon_iree.models import _stream, _tail
+from dragon_iree.models._sampling import NO_TOKEN, Sampler
+from dragon_iree.ops.sampling import sample
+
+VOCABULARIES = 1, 256, 5003
+WAYS = [
+    {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}
+    for temperature, top_k, top_p, min_p in itertools.product(
+        (0, 0.7, 3, 1e300), (None, 1, 40, 2**200), (None, 0, 0.7), (None, 0.1, 1)
+    )
+]
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """What a call gives with the tokens picked on the device, and on the host."""
+
+    def call(function):
+        for on_host in ((), runtime.devices()):
+            monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", on_host)
+            yield function()
+
+    return call
+
+
+@pytest.mark.each_device(slow_on_vulkan=True)
+def test_the_kernel_and_its_definition_pick_the_hosts_token(setup, needs_vulkan, tmp_path):
+    if setup.device == "vulkan":
+        needs_vulkan()
+    functions = {
+        f"among_{size}": compiler.Function(sample, {"logits": f"f32[B,1,{size}]", "settings": "f32[B,5]"})
+        for size in VOCABULARIES
+    }
+    compiler.build_functions(tmp_path / "out", functions, **setup._asdict(), modules_only=True)
+    module = runtime.load(tmp_path / "out", setup.device)
+    for size in VOCABULARIES:
+        logits = np.random.default_rng(size).standard_normal((len(WAYS), 1, size), np.float32) * 3
+        # Ties, with zeros of both signs, and rows that are all negative or not finite.
+        logits[::2] = np.minimum(logits[::2].round(), 0)
+        logits[::5] -= 1000
+        logits[[7, 50, 101], 0, [-1, 0, size // 2]] = np.nan, np.inf, -np.inf
+        expected = [[Sampler(**way, seed=row)(logits[row, 0])] for row, way in enumerate(WAYS)]
+        settings = np.float32([Sampler(**way, seed=row).settings() for row, way in enumerate(WAYS)])
+        found = module.call(f"among_{size}", {"logits": logits, "settings": settings})["result"]
+        assert expected.count([NO_TOKEN]) == 3
+        np.testing.assert_array_equal(found, expected)
+        np.testing.assert_array_equal(jax.jit(sample)(logits, settings), expected)
+
+
+@pytest.mark.each_device
+def test_steps_are_queued_ahead_and_give_the_hosts_text(int8, setup, both, monkeypatch, caplog):
+    model = models.load(int8, setup.device)
+    executable, queued = model.module._engine.executable, []
+    submit = executable.submit_each
+    monkeypatch.setattr(
+        executable, "submit_each", lambda calls, *rest: (queued.append(len(calls)), submit(calls, *rest))
+    )
+
+    def generated(count, prompt="abc", **options):
+        return both(lambda: "".join(model.generate(prompt, count, temperature=2, seed=1, **options)))
+
+    ahead, stepwise = generated(6, stop="never")
+    assert (ahead, caplog.text) == (stepwise, "")
+    for options in ({"window": True}, {"top_k": 4, "top_p": 0.9}, {"stop": ahead[3:5]}, {"prompt": "a"}):
+        assert len(set(generated(30, **options))) == 1, options
+    queued.clear()
+    assert len(next(generated(30))) == 30
+    # The prompt's three tokens go one by one. A queue stops at the context of 8, as the next step warns.
+    assert [count // 2 for count in queued[3:]] == [1, 2, 2, 1, 7, 8, 8]
+
+
+@pytest.mark.each_device(slow_on_vulkan=True)
+def test_a_callers_stream_and_a_batch_get_no_step_ahead(small, setup, both, monkeypatch):
+    model = models.load(small, setup.device)
+
+    def from_a_stream():
+        stream = model.stream()
+        return [(each, stream.position) for each in model.generate_tokens([1], 6, seed=0, stream=stream)]
+
+    on_device, on_host = both(from_a_stream)
+    assert (on_device, [position for _, position in on_device]) == (on_host, [2, 3, 4, 5, 6, 7])
+    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, 1)))
+    for call in (
+        lambda: model.generate_batch(["a", "bcd", "ef"], 6, seed=[0, 1, 2], stop="k"),
+        # Its tail is folded between two queues.
+        lambda: list(model.generate_tokens([1], 45, temperature=2, seed=0)),
+    ):
+        model.module.reset_profile()
+        on_device, on_host = both(call)
+        assert on_device == on_host
+        assert {"decode_tail", "sample"} <= model.module.profile().keys() - {"decode"}
+
+
+def test_logits_that_are_not_finite_are_refused_in_either_place(small, both):
+    model = models.load(small, "cpu")
+
+    def spoiled():
+        stream = model.stream()
+        stream._state["rho.0"] = model.module.to_device(np.full(stream._state["rho.0"].shape, np.nan))
+        with pytest.raises(DragonError, match="logits are not finite"):
+            next(model.generate_tokens([1], 2, stream=stream))
+        return model.module.profile()["decode"].calls, model.module.profile()["sample"].calls
+
+    assert list(both(spoiled)) == [(1, 1), (2, 1)]
+
+
+def test_a_call_that_fails_within_a_queue_is_named_and_the_device_goes_on(small, monkeypatch):
+    monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", ())
+    model = models.load(small, "cpu")
+    expected, stream = list(model.generate_tokens([1], 5, seed=0)), model.stream()
+    signatures = stream._bind("decode", {"tokens": np.int32([[1]])}, True)._signatures
+    logits, settings = signatures[1].inputs
+    signatures[1] = signatures[1]._replace(inputs=(logits._replace(shape=(1, 1, 2)), settings))
+    with pytest.raises(DragonError, match="sample failed on cpu"):
+        stream._sampled(np.int32([[1]]), [Sampler()], 4)
+    with pytest.raises(DragonError, match="interrupted within an update"):
+        stream.feed([1])
+    assert list(model.generate_tokens([1], 5, seed=0)) == expected
