@@ -239,6 +239,7 @@ class Stream:
         bound = None if name.startswith("prefill") else self._bind(name, turns[0], bool(settings))
         for turn, own in zip(turns, settings, strict=False):
             turn["settings"] = own
+        results: list[dict[str, Any]]
         with self._updating():
             if bound:
                 results = bound._in_turn(turns)
