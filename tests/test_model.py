@@ -105,7 +105,7 @@ def test_other_sizes_and_options_in_batches_and_far_along(small):
         far = models.Stream(model.module, model.stream(3)._rhos, start)
         logits = np.concatenate([far.feed(piece) for piece in np.split(tokens[:, :30], [28, 29], 1)], 1)
         assert error(logits, loop(tokens[:, :30], start)) < 1e-4
-    assert verify(small).summary == "9 passed, 0 failed, 0 not run"
+    assert verify(small).summary == "13 passed, 0 failed, 0 not run"
     check_all(small, "cpu")
 
 
