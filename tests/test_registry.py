@@ -7,6 +7,7 @@ import pytest
 
 from dragon_iree import bundle, compiler
 from dragon_iree.kernels.registry import KERNELS
+from dragon_iree.ops import sampling
 from dragon_iree.ops.attention import primitives as attention
 from dragon_iree.ops.attention import residuals, tail
 from dragon_iree.ops.layer import passes, stack
@@ -16,7 +17,7 @@ from tests.commands import dragon_iree
 
 PRIMITIVES = {
     name: each
-    for module in (attention, residuals, tail, passes, stack, norm, projection)
+    for module in (attention, residuals, tail, passes, stack, norm, projection, sampling)
     for name, each in vars(module).items()
     if inspect.isfunction(each) and hasattr(each, "__wrapped__")
 }

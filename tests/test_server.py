@@ -17,6 +17,7 @@ import pytest
 from dragon_iree import DragonError, models
 from dragon_iree._server.chat import Template
 from dragon_iree._server.worker import Job, Worker
+from dragon_iree.runtime.calls.bound import Bound
 from tests.small_model import build_small, error
 
 TEMPLATE = (
@@ -269,7 +270,7 @@ def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatc
 
     with Worker(model, 2, 0, 0) as worker:
         with monkeypatch.context() as patch:
-            patch.setattr(model.module, "bind", lambda *given, **named: interrupted)
+            patch.setattr(Bound, "_in_turn", interrupted)
             assert str(result()) == "the device is lost"
         assert result() == "".join(model.generate("bc", 3, temperature=0))
 

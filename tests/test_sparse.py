@@ -82,7 +82,7 @@ def test_an_int8_model_passes_verify(setup, needs_vulkan, tmp_path):
         needs_vulkan()
     path = build_small(tmp_path / "model", setup.target, *int8_options(setup))
     # A GPU's chunk is so long that prefill's vector past its edge is also the large one.
-    count = 12 if setup.device == "cpu" else 11
+    count = 13 if setup.device == "cpu" else 12
     assert verify(path, setup.device).summary == f"{count} passed, 0 failed, 0 not run"
 
 
