@@ -219,13 +219,14 @@ def test_a_large_vocabulary(setup, needs_vulkan, tmp_path, vocabulary, embd):
     save_file(tensors, tmp_path / "checkpoint")
     options = {"threshold": THRESHOLDS, "pattern": PATTERN, "decay": "alibi", "modules_only": True}
     models.build(tmp_path / "model", tmp_path / "checkpoint", layers=2, target=setup.target, **options)
-    stream, tokens = (
-        models.load(tmp_path / "model", setup.device).stream(),
-        RANDOM.integers(vocabulary, size=140),
-    )
+    model = models.load(tmp_path / "model", setup.device)
+    stream, tokens = model.stream(), RANDOM.integers(vocabulary, size=140)
     tokens[[0, 1, -2, -1]] = 0, vocabulary - 1, 0, vocabulary - 1
     logits = np.concatenate([stream.feed(piece) for piece in np.split(tokens, [138, 139])])
     assert max(map(error, logits, loop(tokens[None], tensors=tensors)[0])) < 1e-4
+    # Few enough for the tail, in so many rows that their logits are too large for it.
+    logits = model.stream(9).feed(np.tile(tokens[:16], (9, 1)))
+    assert error(logits[[0, -1]], loop(tokens[None, :16], tensors=tensors).repeat(2, 0)) < 1e-4
     way = {"temperature": 2, "top_k": 1000, "top_p": 0.9, "seed": 0}
     row = np.random.default_rng(0).standard_normal(vocabulary, np.float32)
     picked = stream._module.call("sample", {"logits": [[row]], "settings": [Sampler(**way).settings()]})

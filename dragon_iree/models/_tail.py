@@ -7,6 +7,7 @@ import numpy as np
 
 from dragon_iree import runtime
 from dragon_iree._core.dtypes import ELEMENTS
+from dragon_iree._core.errors import Unsupported
 from dragon_iree.runtime import _rows
 
 # Each token reads rho by itself, so a prefill is faster past this many in a row.
@@ -33,9 +34,15 @@ class Tail:
         self._least = LEAST_TOKENS.get(module.selection.device.partition(":")[0], LEAST_ELSEWHERE)
 
     def pays(self, time: int) -> bool:
-        """Whether `decode_tail` is the fastest way to feed each row that many tokens."""
-        each, in_all = self._least
-        return bool(self._tensors) and each <= time <= MOST_TOKENS and time * len(self.filled) >= in_all
+        """Whether `decode_tail` is the fastest way to feed each row that many tokens, and within limits."""
+        (each, in_all), batch, engine = self._least, len(self.filled), self._module._engine
+        if not (self._tensors and each <= time <= MOST_TOKENS and time * batch >= in_all):
+            return False
+        try:
+            engine.signature(engine.entry("decode_tail"), batch, time)
+        except Unsupported:
+            return False
+        return True
 
     def has_room(self, time: int) -> bool:
         return bool(self.filled.max() + time <= self._tensors[0].shape[2])
