@@ -12,6 +12,7 @@ from jax.extend.core import jaxprs_in_params
 
 from dragon_iree import DragonError, runtime
 from tests import primitives
+from tests.primitive_cases import GROUPS
 
 
 @pytest.mark.each_device(slow_on_vulkan=True)
@@ -24,7 +25,7 @@ from tests import primitives
             id=f"{group}-{'free' if free else 'fixed'}",
             marks=[] if free and group in ("elementwise", "indexing") else pytest.mark.slow,
         )
-        for group in primitives.GROUPS
+        for group in GROUPS
         for free in (True, False)
     ],
 )
@@ -54,7 +55,7 @@ def test_the_table_has_a_case_for_each_primitive_that_is_compiled():
             for inner in jaxprs_in_params(equation.params):
                 yield from names(inner)
 
-    cases = [each for group in primitives.GROUPS.values() for each in group.values()]
+    cases = [each for group in GROUPS.values() for each in group.values()]
     used = {
         name
         for each in cases
