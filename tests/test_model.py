@@ -31,7 +31,7 @@ def test_the_examples_shaders_are_valid(example, spirv_val):
     assert complaints(example, spirv_val()) == []
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_the_example_gives_the_reference_models_logits_by_any_mix_of_prefill_and_decode(
     example, setup, briefly
 ):

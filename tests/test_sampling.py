@@ -56,7 +56,7 @@ def test_the_kernel_and_its_definition_pick_the_hosts_token(setup, needs_vulkan,
         np.testing.assert_array_equal(jax.jit(sample)(logits, settings), expected)
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_steps_are_queued_ahead_and_give_the_hosts_text(int8, setup, both, monkeypatch, caplog):
     model = models.load(int8, setup.device)
     executable, queued = model.module._engine.executable, []

@@ -23,7 +23,7 @@ from tests.small_model import (
 TOKENS = np.random.default_rng(1).integers(V, size=(2, 50))
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_int8_weights_and_every_kind_of_decay_by_any_mix_of_prefill_and_decode(int8, setup, tmp_path):
     model, expected = models.load(int8, setup.device), loop(TOKENS, tensors=rounded(SMALL), decay=ODD_DECAY)
     assert model.module.manifest.metadata["layout"] == {"order": "H,N,D", "element": "int8", "block": 7}
@@ -86,7 +86,7 @@ def test_an_int8_model_passes_verify(setup, needs_vulkan, tmp_path):
     assert verify(path, setup.device).summary == f"{count} passed, 0 failed, 0 not run"
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_a_step_in_place_leaves_the_rows_of_a_zero_query_unread(int8, setup):
     """Such a row holds NaN here. The head with no decay takes the dense step, so its rows hold none."""
     model = models.load(int8, setup.device)

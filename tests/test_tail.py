@@ -20,7 +20,7 @@ def calls(model):
     return {name: usage.calls for name, usage in model.module.profile().items() if usage.calls}
 
 
-@pytest.mark.each_device
+@pytest.mark.each_device(slow_on_vulkan=True)
 def test_rho_is_written_only_when_the_tail_is_full_with_every_kind_of_decay(int8, setup):
     model, expected = models.load(int8, setup.device), loop(TOKENS, tensors=rounded(SMALL), decay=ODD_DECAY)
     # Three steps of `decode` leave a scale that is not 1.
