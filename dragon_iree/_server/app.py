@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import collections
 import contextlib
 import functools
 import hmac
@@ -74,13 +75,17 @@ class _Exchange:
 
     def __init__(self, worker: Worker, request: Request) -> None:
         self._worker, self._request, self._loop = worker, request, asyncio.get_running_loop()
-        self._events = asyncio.Queue[tuple[int, Event] | None]()
+        self._events, self._has_news = collections.deque[tuple[int, Event]](), asyncio.Event()
+        self._has_left = False
         self.jobs, self.choices = list[Job](), list[Choice]()
 
     def send(self, index: int, event: Event) -> None:
-        # The loop is closed once the server has stopped.
-        with contextlib.suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._events.put_nowait, (index, event))
+        self._events.append((index, event))
+        # An earlier event has woken the loop already, and will be taken with this one.
+        if len(self._events) == 1:
+            # The loop is closed once the server has stopped.
+            with contextlib.suppress(RuntimeError):
+                self._loop.call_soon_threadsafe(self._has_news.set)
 
     def start(self) -> None:
         self._worker.submit(self.jobs)
@@ -92,19 +97,24 @@ class _Exchange:
             await self._request.receive()
         finally:
             self._worker.cancel(self.jobs)
-            self._events.put_nowait(None)
+            self._has_left = True
+            self._has_news.set()
 
-    async def events(self) -> AsyncIterator[tuple[int, Event]]:
+    async def events(self) -> AsyncIterator[list[tuple[int, Event]]]:
+        """All that have come since the last time, so that a busy server makes fewer and longer writes."""
         left = len(self.jobs)
         while left:
-            if (found := await self._events.get()) is None:
+            await self._has_news.wait()
+            self._has_news.clear()
+            if self._has_left:
                 raise ClientDisconnect
-            if found[1].error:
-                raise _Failed(str(found[1].error))
-            left -= bool(found[1].finish)
-            yield found
-            # A backlog would not let the loop run, and learn that the client has left.
-            await asyncio.sleep(0)
+            found = []
+            while self._events:
+                found.append(self._events.popleft())
+            left -= sum(bool(event.finish) for _, event in found)
+            yield [(index, event) for index, event in found if not event.error]
+            if failed := next((event.error for _, event in found if event.error), None):
+                raise _Failed(str(failed))
 
 
 class Api:
@@ -233,9 +243,12 @@ class Api:
                 return b"data: " + msgspec.json.encode(body) + b"\n\n"
 
             try:
-                async for index, event in exchange.events():
-                    if event != Event():
-                        yield line(head | {"choices": [exchange.choices[index].body([event], form)]})
+                async for found in exchange.events():
+                    yield b"".join(
+                        line(head | {"choices": [exchange.choices[index].body([event], form)]})
+                        for index, event in found
+                        if event != Event()
+                    )
                 if asked.stream_options and asked.stream_options.include_usage:
                     yield line(head | {"choices": [], "usage": usage()})
                 yield b"data: [DONE]\n\n"
@@ -248,8 +261,9 @@ class Api:
         if asked.stream:
             return StreamingResponse(chunks(), media_type="text/event-stream")
         events: list[list[Event]] = [[] for _ in exchange.jobs]
-        async for index, event in exchange.events():
-            events[index].append(event)
+        async for found in exchange.events():
+            for index, event in found:
+                events[index].append(event)
         choices = await run_in_threadpool(
             lambda: [each.body(own, form) for each, own in zip(exchange.choices, events, strict=True)]
         )
