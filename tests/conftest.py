@@ -212,6 +212,12 @@ def trial(trial_for):
 
 
 @pytest.fixture
+def models_folder(request, shared):
+    """`python -m tests.small_model` leaves the small models beside prebuilt bundles."""
+    return request.config.getoption("--bundles") or shared
+
+
+@pytest.fixture
 def example(shared, setup, needs_vulkan):
     """The 3M model's bundle."""
     if setup.device == "vulkan":
@@ -223,21 +229,23 @@ def example(shared, setup, needs_vulkan):
 
 
 @pytest.fixture
-def small(shared, setup, needs_vulkan):
+def small(models_folder, setup, needs_vulkan):
     """The small model's bundle."""
     if setup.device == "vulkan":
         needs_vulkan()
     return build_small(
-        shared / f"small-{setup.target}", setup.target, *["--modules-only"] * (setup.device != "cpu")
+        models_folder / f"small-{setup.target}", setup.target, *["--modules-only"] * (setup.device != "cpu")
     )
 
 
 @pytest.fixture
-def int8(shared, setup, needs_vulkan):
+def int8(models_folder, setup, needs_vulkan):
     """The same with int8 weights, and every kind of decay."""
     if setup.device == "vulkan":
         needs_vulkan()
-    return build_small(shared / f"int8-{setup.target}", setup.target, *int8_options(setup), "--modules-only")
+    return build_small(
+        models_folder / f"int8-{setup.target}", setup.target, *int8_options(setup), "--modules-only"
+    )
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from triton.runtime.interpreter import InterpretedFunction, TensorHandle
 from dragon_iree import BlockPattern, models, reference
 from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import DTYPES
-from dragon_iree._core.operands import Dropout, Relu
+from dragon_iree._core.operands import Dropout, Relu, Tail
 from dragon_iree.compiler.entries import built_in
 from dragon_iree.conformance import _fused, _layer, _packed
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
@@ -26,6 +26,7 @@ from dragon_iree.kernels.triton.launch import Launcher
 from dragon_iree.kernels.triton.tiling import Tiling
 from dragon_iree.ops._primitive import Lowering, lowering
 from dragon_iree.ops.attention import recurrent_attention as attention
+from dragon_iree.ops.attention.tail import read_state
 from dragon_iree.ops.layer import arguments, passes
 from dragon_iree.ops.projection.dropout import kept
 from dragon_iree.ops.projection.primitives import project, project_rope
@@ -45,6 +46,20 @@ def aggregate(cls, original=triton.aggregate):
 
 
 def assembly(text, constraints, operands, *rest, **named):
+    from dragon_iree.kernels.triton.bodies import epilogues
+
+    if text in (epilogues.UNLESS_ZERO, epilogues.MARKED, epilogues.UNLESS_MARKED):
+        x, by = (each.handle.data.view(np.uint16) for each in operands)
+        if text == epilogues.MARKED:
+            bits = np.where(by << 1 == 0, 0x8000, x * (x << 1 != 0))
+        else:
+            bits = x * (by << 1 != 0 if text == epilogues.UNLESS_ZERO else by != 0x8000)
+        like = operands[0]
+        return tl.tensor(TensorHandle(bits.view(like.handle.data.dtype), like.dtype), like.type)
+    if (text := getattr(text, "value", text)).startswith("prefetch"):
+        return None
+    if text.startswith("rcp.approx"):
+        return 1 / operands[0]
     if text.startswith("cos.approx"):
         return tl.cos(*operands), tl.sin(*operands)
     assert text == "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;"
@@ -122,10 +137,9 @@ def small(tiling):
         m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
         k = 32 if tile.k > 128 or name == "step" else 16
         n = 32 if name == "project_rope" or tile.parts > 1 else n
+        programs = min(tile.programs, 40 if name == "read_state" else 5)
         precision = "planes" if tile.precision == "planes" else "ieee"
-        return replace(
-            tile, m=m, n=n, k=k, parts=min(tile.parts, 2), programs=min(tile.programs, 5), precision=precision
-        )
+        return replace(tile, m=m, n=n, k=k, parts=min(tile.parts, 2), programs=programs, precision=precision)
 
     return Tiling(32, {name: shrink(name, tile) for name, tile in tiling.tiles.items()})
 
@@ -273,19 +287,41 @@ def stages(trial):
     trial.verdicts.append(("a state in bf16", reference.judge(final, expected[1], "bf16")))
 
 
+def tails(trial):
+    """`read_state` against its definition. NaN fills the tail past `filled`, which nothing may read."""
+    (heads, embd, latent), filled = trial.sizes, np.int32([0, 5, 32])
+    g, scale = np.float32([0.9, -1.01]), trial.normal(3, heads)
+    for time, state, own in ((1, "f32", None), (3, "bf16", scale), (35, "f32", scale)):
+        query, value, *earlier = (
+            trial.rounded(trial.normal(*shape))
+            for rows, count in ((1, 3 * time), (3, 32))
+            for shape in ((rows, heads, count, latent), (rows, 1, count, embd))
+        )
+        query[..., ::3], rho = 0, trial.normal(3, heads, latent, embd).astype(DTYPES[state])
+        for each in earlier:
+            each[0], each[1, :, 5:] = np.nan, np.nan
+        exact = [each.astype(np.float32) for each in (query, value, *earlier)]
+        expected = read_state(*exact[:2], rho, Tail(*exact[2:], filled), g, own)
+        if time == 1:
+            rho[:, :, ::3] = np.nan
+        with lowering(trial.module.how):
+            found = read_state(query, value, rho, Tail(*earlier, filled), g, own)
+        trial.judge(f"T={time}", found, np.asarray(expected, np.float64))
+
+
 def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
     triton.aggregate = aggregate
     # The interpreter patches all of triton.language again at each inner call, which takes most of its time.
     interpreter._patch_lang(tl.cdiv.fn)
     InterpretedFunction.__call__ = lambda self, *arguments, **named: self.rewrite()(*arguments, **named)
-    # It has no inline assembly either. The kernels use a shuffle that moves nothing, a sine and a cosine.
+    # It has no inline assembly either.
     tl.inline_asm_elementwise = assembly
     teach_bf16()
     tiling = small(Tiling.load(architecture, dtype, int(tiles_for or embd)))
     dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
     module = JaxModule(Lowering(tiling.chunk, dispatcher))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
-    scenarios = recurrent, tokens, lowrank, fused, layer, options, packed, dropout, skipping, stages
+    scenarios = recurrent, tokens, lowrank, fused, layer, options, packed, dropout, skipping, stages, tails
     {run.__name__: run for run in scenarios}[scenario](trial)
     print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")
     return 1 if trial.misses or not trial.verdicts else 0

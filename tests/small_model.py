@@ -1,4 +1,10 @@
-"""A model of awkward sizes with every option, and its logits from a loop."""
+"""A model of awkward sizes with every option, and its logits from a loop.
+
+usage: python -m tests.small_model FOLDER TARGET:KERNELS    builds its bundles, for `pytest --bundles FOLDER`
+"""
+
+import sys
+from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
@@ -6,6 +12,7 @@ from safetensors.numpy import save_file
 
 from dragon_iree import BDHConfig, BlockPattern, reference
 from tests.commands import dragon_iree
+from tests.setups import Setup
 
 H, D, N, V = 3, 7, 10, 11
 RANDOM = np.random.default_rng(0)
@@ -68,3 +75,9 @@ def rounded(tensors):
         name: np.abs(each).max(int(name != "lm_head"), keepdims=True) / 127 for name, each in tensors.items()
     }
     return tensors | {name: np.round(tensors[name] / step) * step for name, step in steps.items()}
+
+
+if __name__ == "__main__":
+    folder, chosen = Path(sys.argv[1]), Setup.parse(sys.argv[2])
+    for kind, flags in (("small", ()), ("int8", int8_options(chosen))):
+        build_small(folder / f"{kind}-{chosen.target}", chosen.target, *flags, "--modules-only")

@@ -21,7 +21,7 @@ USUAL = [
     (VULKAN_CODEGEN, "f32"),
 ]
 # The tests of PyTorch build these in f32.
-FOR_PYTORCH = "fused_options", "layer", "layer_every_option", "reset", "lengths"
+FOR_PYTORCH = "fused_options", "layer", "layer_every_option", "reset", "lengths", "saved_scores"
 ALSO = {
     "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
     "fused_ragged": [(PORTABLE, "bf16")],

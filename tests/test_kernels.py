@@ -14,6 +14,8 @@ import pytest
         pytest.param("recurrent f32 sm80 19 21", marks=pytest.mark.slow),
         "recurrent f16 sm90 16 24",
         pytest.param("recurrent bf16 sm90 19 24", marks=pytest.mark.slow),
+        # The sums over N are split.
+        "recurrent f16 sm90 8 130",
         "tokens bf16 sm90 37 40",
         "lowrank f16 sm90 24 40",
         "lowrank bf16 sm80 24 40",
@@ -32,6 +34,8 @@ import pytest
         "dropout f32 sm80 5 38",
         "stages f16 sm90 16 40",
         "stages f16 sm90 19 38",
+        "tails bf16 sm90 37 134",
+        "tails f32 sm80 8 40",
         "skipping f32 sm90 8 40",
     ],
 )

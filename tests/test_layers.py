@@ -14,7 +14,7 @@ from dragon_iree._frameworks import bundles
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._verify import verify
 from dragon_iree.runtime.calls.borrowed import Borrower
-from dragon_iree.torch import BDH, State, _layers, use
+from dragon_iree.torch import BDH, State, _calls, _layers, use
 from tests.commands import python
 
 SMALL = {"layers": 3, "heads": 3, "embd": 8, "latent": 16}
@@ -55,7 +55,7 @@ def assert_alike(found, expected):
     ("suffix", "time"), [("_stateless", 70), ("_scores", 70), ("_keeping", 1100), ("", 70)]
 )
 def test_the_fused_layers_give_what_the_ops_give(device, calls, monkeypatch, suffix, time):
-    monkeypatch.setattr(_layers, "SAVES_CHUNKS", () if suffix == "_stateless" else (device.type,))
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", () if suffix == "_stateless" else (device.type,))
     model = BDH(**SMALL, dropout=0, fused=False).to(device)
     tokens = torch.randint(256, (2, time), device=device)
     state = [] if suffix else [model(tokens, model.initial_state(2))[1]]
@@ -140,7 +140,7 @@ def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(device, calls, 
 
 def test_a_bundle_from_before_scores_were_saved_alone_still_serves(device, calls, bundle_for, monkeypatch):
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 30), device=device)
-    monkeypatch.setattr(_layers, "SAVES_CHUNKS", (device.type,))
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
     expected, opened = passes(model, model, tokens), bundle.read(bundle_for(CASES["layer"], "f32"))
     for lacking, forward in (("_scores", "layer_keeping"), ("_scores|_keeping", "layer_stateless")):
         entries = tuple(each for each in opened.manifest.entries if not re.search(lacking, each.name))
@@ -194,7 +194,7 @@ def test_a_program_that_never_lets_go_of_the_ops_ends_quietly(device, bundle_for
 
 
 def test_a_frozen_weight_costs_no_gradient(device, calls, frozen, setup, bundle_for, monkeypatch):
-    monkeypatch.setattr(_layers, "SAVES_CHUNKS", (device.type,))
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 70), device=device)
     expected = dict(
         zip(["logits", *dict(model.named_parameters())], passes(model, model, tokens), strict=True)

@@ -10,6 +10,7 @@ from dragon_iree import DragonError, compiler, models, runtime
 from dragon_iree.models import _stream, _tail
 from dragon_iree.models._sampling import NO_TOKEN, Sampler
 from dragon_iree.ops.sampling import sample
+from dragon_iree.runtime.calls.bound import Bound
 
 VOCABULARIES = 1, 256, 5003
 WAYS = [
@@ -59,10 +60,9 @@ def test_the_kernel_and_its_definition_pick_the_hosts_token(setup, needs_vulkan,
 @pytest.mark.each_device(slow_on_vulkan=True)
 def test_steps_are_queued_ahead_and_give_the_hosts_text(int8, setup, both, monkeypatch, caplog):
     model = models.load(int8, setup.device)
-    executable, queued = model.module._engine.executable, []
-    submit = executable.submit_each
+    in_turn, queued = Bound._in_turn, []
     monkeypatch.setattr(
-        executable, "submit_each", lambda calls, *rest: (queued.append(len(calls)), submit(calls, *rest))
+        Bound, "_in_turn", lambda self, turns: queued.append(len(turns)) or in_turn(self, turns)
     )
 
     def generated(count, prompt="abc", **options):
@@ -75,7 +75,7 @@ def test_steps_are_queued_ahead_and_give_the_hosts_text(int8, setup, both, monke
     queued.clear()
     assert len(next(generated(30))) == 30
     # The prompt's three tokens go one by one. A queue stops at the context of 8, as the next step warns.
-    assert [count // 2 for count in queued[3:]] == [1, 2, 2, 1, 7, 8, 8]
+    assert queued[3:] == [1, 2, 2, 1, 7, 8, 8]
 
 
 @pytest.mark.each_device(slow_on_vulkan=True)
@@ -98,6 +98,40 @@ def test_a_callers_stream_and_a_batch_get_no_step_ahead(small, setup, both, monk
         on_device, on_host = both(call)
         assert on_device == on_host
         assert {"decode_tail", "sample"} <= model.module.profile().keys() - {"decode"}
+
+
+class Replayer:
+    """Stands in for CUDA's graphs. Nothing runs before `wait`, and then on the storage that was captured."""
+
+    def __init__(self, executable):
+        self.executable, self.queued, self.captured = executable, [], 0
+        self.launch = self.queued.extend
+
+    def has(self, name):
+        return True
+
+    def capture(self, calls):
+        self.captured += 1
+        return calls
+
+    def wait(self):
+        while self.queued:
+            signature, storages = self.queued.pop(0)
+            self.executable.submit(signature, self.executable.arguments(signature, storages))
+
+
+@pytest.mark.parametrize("least", [1, 99])
+def test_graphs_give_the_same_text_and_a_later_call_captures_none(int8, monkeypatch, least):
+    monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", ())
+    monkeypatch.setitem(_tail.LEAST_TOKENS, "cpu", (1, least))
+    plain, model = (models.load(int8, "cpu") for _ in range(2))
+    graphs = model.module._engine.graphs = Replayer(model.module._engine.executable)
+    counts = []
+    for seed in range(4):
+        expected, found = (list(each.generate_tokens([1, 2], 45, seed=seed)) for each in (plain, model))
+        assert found == expected
+        counts.append(graphs.captured)
+    assert 0 < counts[-2] == counts[-1]
 
 
 def test_logits_that_are_not_finite_are_refused_in_either_place(small, both):

@@ -1,15 +1,21 @@
 """A CUDA module's schedule, run on a driver that only records, beside IREE's own IR."""
 
 import ctypes
+import itertools
+import json
 import operator
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
 
 from dragon_iree import DragonError, bundle, compiler
+from dragon_iree.runtime.calls.executable import Signature, Slot
+from dragon_iree.runtime.calls.graphs import Graphs
 from dragon_iree.runtime.calls.scheduled import Scheduled
+from tests.small_model import build_small
 
 ENTRIES = "=layer_backward_scores", "=recurrent_attention_step", "=relu_lowrank_backward"
 STREAM = 77
@@ -47,6 +53,12 @@ class Recorder:
         pointers = (ctypes.POINTER(ctypes.c_int64) * count).from_address(parameters)
         self.seen.append((name, *sizes[:3], *(pointer[0] for pointer in pointers)))
 
+    def capture(self, launch):
+        launch(STREAM)
+
+    def destroy(self, graph):
+        pass
+
     def fill(self, address, length, pattern, pattern_bytes, stream):
         self.seen.append(("fill", address, length, pattern))
 
@@ -54,8 +66,8 @@ class Recorder:
         self.seen.append(("copy", source, target, length))
 
 
-def commands_in(text, entry, batch, time, addresses):
-    """Interprets the entry point's printed IR, line by line."""
+def commands_in(text, entry, batch, time, addresses, held):
+    """Interprets the entry point's printed IR, line by line. `held` has the address in each global."""
     body = re.search(rf"@{entry.name}_async\(.*?\n(.*?)\n  }}", text, re.DOTALL)[1]
     values, found = {f"%arg{number}": address for number, address in enumerate(addresses)}, []
     for line in re.sub(r"\n\s+(?=\(%|\]\))", " ", body).splitlines():
@@ -74,6 +86,10 @@ def commands_in(text, entry, batch, time, addresses):
             values[result] = given[0]
         elif op == "function":
             values[result] = re.search(r"@(\w+)\)", rest)[1]
+        elif op == "load" and "util.global" in rest:
+            values[result] = held.get(re.search(r"@([\w.:$-]+)", rest.replace('"', ""))[1])
+        elif op == "eq":
+            values[result] = given[0] == given[1]
         elif op == "cmpi" and None not in given:
             values[result] = getattr(operator, rest.split()[1].strip(",")[-2:])(*given)
         elif op in ARITHMETIC and None not in given:
@@ -113,10 +129,36 @@ def test_the_schedule_launches_what_the_module_does(built):
             addresses = [(place + 1) * 2**40 + number * 256 for place in range(count)]
             driver.seen.clear()
             runner.call(runner.signature(entry, batch, time), addresses, STREAM)
-            assert driver.seen == commands_in(text, entry, batch, time, addresses)
+            assert driver.seen == commands_in(text, entry, batch, time, addresses, {})
             assert len([each for each in driver.seen if each[0] not in ("fill", "copy")]) == len(
                 target.dispatches[entry.name]
             )
+
+
+def test_a_models_graph_launches_what_its_module_does(tmp_path):
+    opened = bundle.read(build_small(tmp_path / "model", "cuda-sm90", "--modules-only", "--keep-ir"))
+    (target,), driver = opened.manifest.targets, Recorder()
+    (phase,) = tmp_path.glob("model.ir/*/phases/*.hal.mlir")
+    names = json.loads(opened.content(target.schedule))["weights"]
+    held = {name: number * 2**30 for number, name in enumerate(names, 1)}
+    text = phase.read_text()
+    graphs = Graphs(opened, target, SimpleNamespace(addresses=list(held.values())), None, driver)
+    replayed = [entry for entry in opened.manifest.entries if graphs.has(entry.name)]
+    assert [entry.name for entry in replayed] == ["decode", "decode_tail", "fold_tail", "sample"]
+    for entry, batch, in_place in itertools.product(replayed, (1, 5), (False, True)):
+        sides = entry.inputs, entry.results
+        inputs, results = (tuple(Slot.of(each, batch, 3) for each in side) for side in sides)
+        given = {slot.name: SimpleNamespace(address=at * 2**40) for at, slot in enumerate(inputs, 1)}
+        storages = [*given.values()]
+        for name in [*(slot.name for slot in results), "scratch"]:
+            is_shared = in_place and name in target.aliases[entry.name]
+            storages.append(
+                given[name] if is_shared else SimpleNamespace(address=(len(storages) + 1) * 2**40)
+            )
+        driver.seen.clear()
+        graphs.capture([(Signature(entry.name, None, inputs, results, 0, batch, 3), storages)])
+        addresses = [each.address for each in storages]
+        assert driver.seen == commands_in(text, entry, batch, 3, addresses, held) != []
 
 
 def test_the_schedule_keeps_the_modules_limits_and_is_checked_as_its_other_files_are(built):

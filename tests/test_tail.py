@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dragon_iree import DragonError, models
-from dragon_iree.models import _tail
+from dragon_iree.models import _stream, _tail
 from tests.small_model import ODD_DECAY, SMALL, V, error, loop, rounded
 
 ROWS = 16
@@ -77,6 +77,14 @@ def test_one_row_takes_no_memory_for_a_tail_and_nor_does_a_cached_state(small):
     kept = many.fork([3])._compact()
     assert (single._tail.arrays, kept._tail.arrays, len(many._tail.arrays)) == ({}, {}, 4)
     assert error(kept.feed(TOKENS[3, 1:2]), loop(TOKENS[3:4, :2])[0, 1:]) < 1e-4
+
+
+def test_a_stream_keeps_the_logits_memory_of_only_one_large_feed(small, monkeypatch):
+    monkeypatch.setattr(_stream, "KEPT_LOGITS", 2 * ROWS * V)
+    stream = models.load(small, "cpu").stream(ROWS)
+    logits = [stream.feed(piece) for piece in np.split(TOKENS[:, :15], [1, 3, 6, 10], 1)]
+    assert [time for _, time, _ in stream._bound] == [1, 5]
+    assert error(np.concatenate(logits, 1), loop(TOKENS[:, :15])) < 1e-4
 
 
 def test_only_an_array_on_the_device_can_be_held(small):

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,11 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from dragon_iree import BlockPattern, DragonError, reference
 from dragon_iree import torch as ours
+from dragon_iree._frameworks import bundles as in_use
 from dragon_iree._frameworks import first_use
 from dragon_iree.bundle._entry_points import Sizes
 from dragon_iree.conformance._cases import CASES
+from dragon_iree.torch import _calls
 from tests import plain_torch
 
 B, H, T, D, N = 2, 3, 67, 8, 16
@@ -119,6 +122,43 @@ def test_the_attention_computes_only_what_is_needed(draw, device, calls, x_heads
     history = ours.recurrent_attention(**tensors, history=True)[2]
     expected = reference.recurrent_history(**{name: each.detach().cpu() for name, each in tensors.items()})
     np.testing.assert_allclose(history.cpu(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+def test_the_attention_saves_its_scores_where_a_bundle_has_both_passes(
+    draw, device, calls, bundle_for, monkeypatch, has_state
+):
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    ours.use(bundle_for(CASES["saved_scores"], "f32"))
+    saving, plain = ("_scores", "_query_value") if has_state else ("_stateless_scores", "_stateless")
+    for latent, suffix in ((520, saving), (N, plain)):
+        inputs = draw("value", query=(B, H, T, latent)) | {"final_state": has_state}
+        inputs["rho"] = torch.randn(B, H, latent, D, device=device) if has_state else None
+        assert_like_the_formula("recurrent_attention", inputs, used=slice(1))
+        assert calls[-1][0] == "recurrent_attention_backward" + suffix
+    # A gradient of the final state takes an entry point that has no use for them.
+    assert_like_the_formula("recurrent_attention", inputs)
+    given = inputs["query"], inputs["value"], inputs["rho"], None
+    # What an older bundle leaves unwritten cannot be compared.
+    torch.library.opcheck(
+        torch.ops.dragon_iree.recurrent_attention_saving, given, test_utils=("test_schema", "test_faketensor")
+    )
+
+
+def test_scores_that_a_forward_bundle_did_not_write_are_never_read(draw, device, bundle, monkeypatch):
+    def refuse(name, *rest):
+        raise DragonError(f"would build {name}.")
+
+    opened = in_use.read(bundle)
+    forward = tuple(each for each in opened.manifest.entries if "backward" not in each.name)
+    monkeypatch.setattr(
+        in_use, "_given", [replace(opened, manifest=replace(opened.manifest, entries=forward))]
+    )
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    monkeypatch.setattr(first_use, "build", refuse)
+    context, _ = ours.recurrent_attention(**draw("query", "value"), final_state=False)
+    with pytest.raises(DragonError, match=r"would build recurrent_attention_backward_stateless\."):
+        context.sum().backward()
 
 
 def test_merge_heads(draw, calls):

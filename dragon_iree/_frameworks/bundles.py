@@ -4,6 +4,7 @@ import atexit
 import functools
 import itertools
 import os
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -69,7 +70,7 @@ def _build(name: str, sizes: Sizes, device: str, threads: Threads) -> Runner:
 def _has(manifest: bundle.Manifest, entry: bundle.Entry) -> bool:
     """Only the same kind of kernels can read saved states and scores, so one bundle must have both passes."""
     saves = any(each.name == "scores" for each in entry.results)
-    needed = entry.name.replace("layer", "layer_backward") if saves else entry.name
+    needed = re.sub("^layer|^recurrent_attention", r"\g<0>_backward", entry.name) if saves else entry.name
     return entry in manifest.entries and any(each.name == needed for each in manifest.entries)
 
 
@@ -83,14 +84,19 @@ def _find(
     covering = [entry for call in calls for entry in entries_of(op, sizes) if covers(entry, *shape, *call)]
     if not covering:
         raise DragonError(f"{op}: has no entry point for {sizes} and these inputs; call it as the docs show")
-    for entry, opened in itertools.product(covering, _given):
-        manifest = opened.manifest
-        if (
-            (manifest.heads, manifest.embd, manifest.latent, manifest.dtype) == sizes
-            and _has(manifest, entry)
-            and any(target.device == device.partition(":")[0] for target in manifest.targets)
-        ):
+    fitting = [
+        opened
+        for opened in _given
+        for manifest in [opened.manifest]
+        if (manifest.heads, manifest.embd, manifest.latent, manifest.dtype) == sizes
+        and any(target.device == device.partition(":")[0] for target in manifest.targets)
+    ]
+    for entry, opened in itertools.product(covering, fitting):
+        if _has(opened.manifest, entry):
             return _loaded(opened.path, device, threads), entry
+    if fitting and spared & set(given):
+        # One of those bundles may have served the forward pass, and written no scores.
+        covering = [entry for entry in covering if all(each.name != "scores" for each in entry.inputs)]
     return _build(covering[0].name, sizes, device, threads), covering[0]
 
 

@@ -1,8 +1,8 @@
-"""Loads PTX and queues work on a CUDA stream, through NVIDIA's driver. It never waits for the GPU."""
+"""Loads PTX and queues work on a CUDA stream, through NVIDIA's driver. Only `wait` waits for the GPU."""
 
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
@@ -10,6 +10,8 @@ from dragon_iree._core.errors import DragonError
 from dragon_iree._platform import cuda
 
 MOST_DYNAMIC_SHARED_BYTES = 8
+# A stream that waits for no other, and a capture during which memory may still be freed.
+NON_BLOCKING, RELAXED = 1, 2
 MEMSETS = {1: "cuMemsetD8Async", 2: "cuMemsetD16Async", 4: "cuMemsetD32Async"}
 ARGUMENTS: dict[str, list[Any]] = {
     "cuModuleLoadData": [c_void_p, c_char_p],
@@ -17,6 +19,14 @@ ARGUMENTS: dict[str, list[Any]] = {
     "cuFuncSetAttribute": [c_void_p, c_int, c_int],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
     "cuMemcpyDtoDAsync_v2": [c_uint64, c_uint64, c_size_t, c_void_p],
+    "cuStreamCreate": [c_void_p, c_uint],
+    "cuStreamBeginCapture_v2": [c_void_p, c_int],
+    "cuStreamEndCapture": [c_void_p, c_void_p],
+    "cuStreamSynchronize": [c_void_p],
+    "cuGraphInstantiateWithFlags": [c_void_p, c_void_p, c_uint64],
+    "cuGraphLaunch": [c_void_p, c_void_p],
+    "cuGraphDestroy": [c_void_p],
+    "cuGraphExecDestroy": [c_void_p],
     **{name: [c_uint64, c_uint, c_size_t, c_void_p] for name in MEMSETS.values()},
 }
 
@@ -68,3 +78,41 @@ class Driver:
 
     def copy(self, source: int, target: int, length: int, stream: int) -> None:
         self._call("cuMemcpyDtoDAsync_v2", target, source, length, stream)
+
+    @functools.cached_property
+    def _stream(self) -> int:
+        """The graphs' own."""
+        self._call("cuStreamCreate", ctypes.byref(stream := c_void_p()), NON_BLOCKING)
+        return stream.value or 0
+
+    def capture(self, launch: Callable[[int], None]) -> c_void_p:
+        """A graph of what `launch` queues on the stream that it is given."""
+        self.enter()
+        self._call("cuStreamBeginCapture_v2", self._stream, RELAXED)
+        try:
+            launch(self._stream)
+        finally:
+            self._call("cuStreamEndCapture", self._stream, ctypes.byref(captured := c_void_p()))
+        try:
+            self._call("cuGraphInstantiateWithFlags", ctypes.byref(graph := c_void_p()), captured, 0)
+        finally:
+            self._library.cuGraphDestroy(captured)
+        return graph
+
+    def replay(self, graph: c_void_p) -> None:
+        self.enter()
+        self._call("cuGraphLaunch", graph, self._stream)
+
+    def wait(self) -> None:
+        """Until every replay has finished."""
+        self.enter()
+        self._call("cuStreamSynchronize", self._stream)
+
+    def destroy(self, graph: c_void_p) -> None:
+        self._library.cuGraphExecDestroy(graph)
+
+
+@functools.cache
+def driver_of(index: int) -> Driver:
+    """One for all models, so that loading a bundle again loads no more code."""
+    return Driver(index)

@@ -1,4 +1,4 @@
-"""Describes memory on a device to another library, in the structures of DLPack."""
+"""Memory on a device, as libraries describe it to each other in the structures of DLPack."""
 
 import ctypes
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
@@ -34,6 +34,15 @@ _allocate = ctypes.PYFUNCTYPE(POINTER(_Managed), ctypes.c_size_t, ctypes.c_size_
 _capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
+_pointer = ctypes.PYFUNCTYPE(POINTER(_Managed), ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def address_in(capsule: Any) -> int:
+    """The capsule stays its owner's."""
+    tensor = _pointer(capsule, NAME).contents
+    return tensor.data + tensor.byte_offset
 
 
 def capsule(address: int, size: int, device_type: int, index: int) -> Any:

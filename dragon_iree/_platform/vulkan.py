@@ -14,7 +14,7 @@ LIBRARY = "vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1"
 VULKAN_1_3 = 1 << 22 | 3 << 12
 KINDS = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 # VkComponentTypeKHR, VkScopeKHR and VkShaderStageFlagBits
-F16, F32, SUBGROUP, COMPUTE = 0, 1, 3, 32
+F16, BF16, F32, SUBGROUP, COMPUTE = 0, 1000141000, 1, 3, 32
 PORTABILITY = b"VK_KHR_portability_enumeration"
 
 
@@ -31,6 +31,8 @@ class Adapter(NamedTuple):
     # The sides of the square f16 cooperative matrices with f32 sums.
     matrix_sides: tuple[int, ...] = ()
     scalar_block_layout: bool = True
+    # Those of bf16.
+    bf16_sides: tuple[int, ...] = ()
 
 
 def _listed(ask: Callable[[Any, Any], int], kind: Any) -> list[Any]:
@@ -46,8 +48,9 @@ def _extensions(ask: Callable[..., int], *arguments: Any) -> set[bytes]:
     return {each.extensionName for each in _listed(functools.partial(ask, *arguments, None), vk.Extension)}
 
 
-def _matrix_sides(loader: Any, instance: Any, device: Any) -> tuple[int, ...]:
-    if b"VK_KHR_cooperative_matrix" not in _extensions(loader.vkEnumerateDeviceExtensionProperties, device):
+def _matrix_sides(loader: Any, instance: Any, device: Any, element: int) -> tuple[int, ...]:
+    needed = {b"VK_KHR_cooperative_matrix", *[b"VK_KHR_shader_bfloat16"] * (element == BF16)}
+    if needed - _extensions(loader.vkEnumerateDeviceExtensionProperties, device):
         return ()
     loader.vkGetInstanceProcAddr.restype = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 3)
     ask = loader.vkGetInstanceProcAddr(instance, b"vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
@@ -56,7 +59,7 @@ def _matrix_sides(loader: Any, instance: Any, device: Any) -> tuple[int, ...]:
         for each in _listed(functools.partial(ask, device), vk.CooperativeMatrix)
         if each.MSize == each.NSize == each.KSize
         and (each.AType, each.BType, each.CType, each.ResultType, each.scope)
-        == (F16, F16, F32, F32, SUBGROUP)
+        == (element, element, F32, F32, SUBGROUP)
     }
     return tuple(sorted(sides))
 
@@ -81,7 +84,8 @@ def _adapter(loader: Any, instance: Any, device: Any) -> Adapter:
         subgroups=tuple(
             size for size in sizes if size.bit_count() == 1 and subgroups.requiredSubgroupSizeStages & COMPUTE
         ),
-        matrix_sides=_matrix_sides(loader, instance, device) if runs_matrices else (),
+        matrix_sides=_matrix_sides(loader, instance, device, F16) if runs_matrices else (),
+        bf16_sides=_matrix_sides(loader, instance, device, BF16) if runs_matrices else (),
         scalar_block_layout=bool(layout.scalarBlockLayout),
     )
 

@@ -111,13 +111,17 @@ SPECIFICATION = {
         Variant("_no_final", "context"),
         Variant("_from_zero", "context rho", without="rho"),
         Variant("", "context rho"),
+        Variant("_stateless_scores", "context scores", without="rho"),
+        Variant("_scores", "context rho scores"),
         Variant("_history", "history"),
     ), options=(RESET, LENGTHS)),
-    "recurrent_attention_backward": Op("query value grad_context rho decay grad_rho", (
-        Variant("_stateless", "query value", without="rho grad_rho"),
-        Variant("_query_value", "query value", without="grad_rho"),
-        Variant("_no_grad_rho", "query value rho decay", without="grad_rho"),
-        Variant("", "query value rho decay"),
+    "recurrent_attention_backward": Op("query value grad_context rho decay grad_rho scores", (
+        Variant("_stateless", "query value", without="rho grad_rho scores"),
+        Variant("_query_value", "query value", without="grad_rho scores"),
+        Variant("_no_grad_rho", "query value rho decay", without="grad_rho scores"),
+        Variant("", "query value rho decay", without="scores"),
+        Variant("_stateless_scores", "query value", without="rho grad_rho"),
+        Variant("_scores", "query value", without="grad_rho"),
     ), options=(RESET, LENGTHS)),
     "relu_lowrank_gated": Op(f"x weight gate {RELU}", (Variant("", "y"),), "fused"),
     "relu_lowrank_gated_backward": Op(
@@ -180,14 +184,16 @@ def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterato
             " ".join(each).split() for each in zip(Option(""), *options, strict=True)
         )
         inputs = [each for each in op.inputs.split() + added if each not in variant.without.split() + removed]
-        if (latent % 2 and "units" in inputs) or (variant.one_token and suffixes):
+        # An op that passes its scores from one pass to the other is for PyTorch, and not for the runtime.
+        saves = not op.group and variant.suffix.endswith("_scores")
+        if (latent % 2 and "units" in inputs) or ((variant.one_token or saves) and suffixes):
             continue
         results = [
             each for each in variant.results.split() + learned * ("grad" in inputs) if each not in frozen
         ]
         yield Entry(
             "".join([name, variant.suffix, *suffixes, "_per_head" * (x_heads > 1)]),
-            FUNCTION if op.group else name,
+            FUNCTION if op.group or saves else name,
             tuple(tensor(each, False, x_heads, variant.one_token) for each in inputs),
             tuple(tensor(each, True, x_heads, variant.one_token) for each in results),
         )
@@ -205,7 +211,7 @@ def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry
     every = [(name, entry) for name in SPECIFICATION for entry in entries_of(name, sizes)]
 
     def keys(op: str, entry: Entry) -> set[str]:
-        if entry.name in plain:
+        if entry.name in plain and (SPECIFICATION[op].group or entry.op != FUNCTION):
             return {"all", SPECIFICATION[op].group or op, f"={entry.name}"}
         return {f"={entry.name}", *(("all", "packed") if entry.name.startswith(PACKED) else ())}
 
@@ -216,8 +222,11 @@ def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry
             "or all, or '=' and one entry point"
         )
     # Nothing else writes their CHUNKS.
-    readers = "=layer_backward_scores", "=layer_backward_keeping"
-    wanted |= {forward_of(each) for each in wanted if each.startswith(readers)}
+    wanted |= {
+        f"={forward_of(entry.name)}"
+        for _, entry in every
+        if f"={entry.name}" in wanted and any(each.name == "scores" for each in entry.inputs)
+    }
     return [each for each in every if wanted & keys(*each)]
 
 

@@ -5,7 +5,7 @@ a letter, a number or an earlier step, and the last step is the answer.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 
 def _quotient(a: int, b: int) -> int:
@@ -34,9 +34,9 @@ OPERATIONS: dict[str, Callable[..., int]] = {
 }
 
 
-def operands(formula: str, batch: int, time: int) -> Callable[[str], int]:
+def operands(formula: str, batch: int, time: int, in_place: Sequence[bool] = ()) -> Callable[[str], int]:
     """Gives the value of any operand. Raises ValueError where the text is no formula."""
-    known = {"B": batch, "T": time}
+    known = {"B": batch, "T": time} | {f"={number}": int(each) for number, each in enumerate(in_place)}
 
     def value(operand: str) -> int:
         return known[operand] if operand in known else int(operand)

@@ -6,8 +6,10 @@ from C. docs/format.md describes the file.
 
 from msgspec import Struct
 
-# A number, "B", "T", or "$" and the number of a step of its entry point's formula. On a CPU also "=" and the
-# number of a result, which is 1 if that has the storage of its input.
+# The function of a model's CUDA module that returns the buffers of its schedule's `weights`.
+HELD_BUFFERS = "held_buffers"
+# A number, "B", "T", or "$" and the number of a step of its entry point's formula. In a model also "=" and
+# the number of a result, which is 1 if that has the storage of its input.
 Size = str
 # An entry point's inputs, results and scratch, and then the weights, are numbered in that order. This is
 # one, and a byte within it.

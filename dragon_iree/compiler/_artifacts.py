@@ -53,6 +53,8 @@ def finished(
     if "buffers" in needs:
         # IREE's own shaders, between our kernels, may bind more buffers than ours do.
         needs["buffers"] = max(buffers, needs["buffers"])
+    if kernels.bf16_matrices:
+        needs["cooperative"] = needs["cooperative"] | {"element": "bf16"}
     files = {spec.name + (".o" if spec.library else ".vmfb"): vmfb}
     if schedule:
         files[f"{spec.name}.schedule.json"] = msgspec.json.encode(schedule)

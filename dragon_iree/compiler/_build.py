@@ -28,12 +28,8 @@ def _names(argument: str, names: Names) -> list[str]:
         raise DragonError(f"{argument}: got {names!r}, needs a list of names") from None
 
 
-def _target_names(target: Names | None, but: tuple[str, ...] = ()) -> list[str]:
-    return (
-        [name for name in _targets.runnable() if name not in but]
-        if target is None
-        else _names("target", target)
-    )
+def _target_names(target: Names | None) -> list[str]:
+    return _targets.runnable() if target is None else _names("target", target)
 
 
 def checked_request(heads: Any, embd: Any, latent: Any, dtype: Any, entries: Names | None) -> Request:
@@ -50,17 +46,15 @@ def checked_request(heads: Any, embd: Any, latent: Any, dtype: Any, entries: Nam
     return Request(heads, embd, latent, dtype_name(dtype), picked)
 
 
-def choose(
-    target: Any, dtype: str, kernels: str, but: tuple[str, ...] = ()
-) -> list[tuple[_targets.TargetSpec, str]]:
-    """Each target to build, with the name of its kernels. The default ones leave out `but`."""
+def choose(target: Any, dtype: str, kernels: str) -> list[tuple[_targets.TargetSpec, str]]:
+    """Each target to build, with the name of its kernels."""
     if kernels not in KERNELS:
         raise DragonError(f"kernels: got {kernels!r}, needs one of {', '.join(KERNELS)}")
     if isinstance(target, _targets.TargetSpec):
         if kernels not in ("auto", *target.kernels):
             raise DragonError(f"kernels: got {kernels!r}, and an export has only tiled ones")
         return [(target, "tiled")]
-    specs = _targets.select(_target_names(target, but), dtype, kernels)
+    specs = _targets.select(_target_names(target), dtype, kernels)
     return [(spec, _targets.kernels_for(spec, dtype, kernels, for_here=target is None)) for spec in specs]
 
 

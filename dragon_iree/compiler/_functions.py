@@ -2,10 +2,11 @@
 
 import functools
 import json
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class Function:
     example: Mapping[str, Any] = field(default_factory=dict)
     tolerance: float | None = None
     large: bool = True
+    _is_replayed: bool = field(default=False, repr=False)
 
 
 def check_functions(functions: Any) -> None:
@@ -98,7 +100,9 @@ def build_functions(
     place = bundle.check_destination(output).resolve()
     held, spy = user_functions.Weights(weights), user_functions.Spy()
     programs = [
-        user_functions.program(name, each.function, each.inputs, held, spy)
+        replace(
+            user_functions.program(name, each.function, each.inputs, held, spy), is_replayed=each._is_replayed
+        )
         for name, each in functions.items()
     ]
     if len(spy.dtypes) > 1:
@@ -118,8 +122,7 @@ def build_functions(
         for each in (*held.tensors, *program.entry.inputs, *program.entry.results)
     ]
     halves = sorted({request.dtype, *(each.dtype for each in tensors)} & {"f16", "bf16"})
-    # Only tracing for Vulkan would tell whether its 16 bits are all within our kernels.
-    chosen = choose(target, request.dtype, kernels, but=("vulkan",) * bool(halves))
+    chosen = choose(target, request.dtype, kernels)
 
     files, chunks = _artifacts.listed(programs), []
     for number, (spec, name) in enumerate(chosen, 1):
@@ -128,14 +131,18 @@ def build_functions(
         spliced = pipeline.splice(programs, kernel_set, request.heads)
         if spec.device == "vulkan" and spliced.under_32_bits:
             element, origin = min(spliced.under_32_bits.items())
-            raise DragonError(
+            refusal = (
                 f"{spec.name}: cannot compile {origin or 'the function'}: IREE has no {element} code "
                 "for what lies between our ops; use 32 bits"
             )
+            if target is not None:
+                raise DragonError(refusal)
+            logging.getLogger("dragon_iree").warning("%s, or the bundle has no module for it", refusal)
+            continue
         stages = Path(f"{place}.ir", spec.name) if keep_ir else None
         make = functools.partial(_artifacts.finished, spliced, programs, spec, kernel_set, stages)
         key: tuple[Any, ...] = spliced.mlir, kernel_set.objects, spec.name, spec.flags, spec.needs, name
-        key += (sorted(kernel_set.dispatcher.fallbacks),)
+        key += sorted(kernel_set.dispatcher.fallbacks), [each.is_replayed for each in programs]
         try:
             files |= _cache.cached(key, make) if cache and not keep_ir else make()
         except pipeline.ToolFailure as failure:

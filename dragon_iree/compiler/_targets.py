@@ -142,7 +142,7 @@ TARGETS = {
         # Triton uses no tensor cores there.
         _cuda_target("cuda-sm75", Choice("mlir", "wmma", ("f16",)), capability=[7, 5], exact=False),
         _vulkan_target(
-            "vulkan-cooperative", {"tensor-core": Choice("mlir", "cooperative", ("f16",))},
+            "vulkan-cooperative", {"tensor-core": Choice("mlir", "cooperative", ("f16", "bf16"))},
             invocations=256, shared_bytes=48 * 1024, buffers=16, cooperative={"side": 16, "subgroup": 32},
         ),
         _vulkan_target(

@@ -1,4 +1,4 @@
-"""Cases about the entry points for training: the projection with rope or a gate, and merge_heads."""
+"""The entry points for training: the projection with rope or a gate, merge_heads, and saved scores."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from dragon_iree import reference
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.rope import fixed_point, usual_freqs
 from dragon_iree.conformance._case import Case
-from dragon_iree.conformance._trial import Sizes, Trial
+from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.reference._layer import rope
 
 Arrays = dict[str, Any]
@@ -107,7 +107,25 @@ def fused_tiles(trial: Trial) -> None:
         check(trial, time, mask)
 
 
+def saved_scores(trial: Trial) -> None:
+    """The attention's passes that share their scores, for few tokens and for many."""
+    for batch, time, suffix in ((1, trial.chunk + 9, ""), (23, 3, ""), (2, 131, "_stateless")):
+        inputs = trial.recurrent_inputs(batch, time)
+        del inputs["grad_rho"]
+        if suffix:
+            del inputs["rho"]
+        found = trial.module.call(f"recurrent_attention{suffix}_scores", forward_only(inputs))
+        scores = {"scores": found.pop("scores")}
+        found |= trial.module.call(f"recurrent_attention_backward{suffix}_scores", inputs | scores)
+        context, rho = reference.recurrent_attention(**forward_only(inputs))
+        expected = reference.recurrent_attention_backward(**inputs) | {"context": context, "rho": rho}
+        for name, result in found.items():
+            trial.judge(f"B={batch} T={time}: {name}", result, expected[name])
+
+
+SAVING = tuple(f"=recurrent_attention_backward{each}_scores" for each in ("", "_stateless"))
 CASES = (
+    Case("saved_scores", saved_scores, Sizes(3, 8, 520), SAVING, scope="runtime"),
     Case("fused_options", fused_options, entries=("fused",), scope="runtime"),
     Case("fused_tiles", fused_tiles, Sizes(5, 72, 520), GENERAL, scope="runtime"),
     Case("fused_ragged", fused_tiles, Sizes(2, 37, 302), GENERAL, scope="runtime"),

@@ -10,8 +10,8 @@ Size = Any
 Array = Any
 # Whether a kernel supports a call: True, or the reason why not.
 Support = Literal[True] | str
-# A sum is split until it has about this many programs, which keep most of a large GPU busy.
-ENOUGH_PROGRAMS = 100
+# A sum is split until it has about this many programs, which a large GPU runs all at once.
+ENOUGH_PROGRAMS = 128
 # The kernel for each form of the attention's `chunk_output`.
 OUTPUTS = {"context": "chunk_output", "value": "value_gradient", "query": "query_gradient"}
 
@@ -25,6 +25,13 @@ class Result(NamedTuple):
 
 def tiles_over(size: Size, tile: Size) -> Size:
     return (size + tile - 1) // tile
+
+
+def splits_for(tiles: Size, steps: int, programs: int = ENOUGH_PROGRAMS) -> Size:
+    """Into how many spans a sum is cut: at least 1, at most its `steps`, and into no more than `programs`."""
+    fit = programs // (tiles + programs // (steps + 1))
+    # A symbolic size has no `max`.
+    return fit + 1 - tiles_over(fit, programs)
 
 
 def next_power_of_two(size: int) -> int:

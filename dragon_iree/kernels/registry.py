@@ -36,9 +36,9 @@ COPY, GENERATED = "it reads a dequantized copy", "IREE's own code runs"
 
 KERNELS = (
     # The projection
-    Kernel("project", ON_MLIR, mlir.projection.project),
+    Kernel("project", ON_MLIR, mlir.projection.project, mlir.projection.reads_weight, COPY),
     Kernel("project", ON_TRITON, triton.projection.project, triton.projection.reads_weight, COPY),
-    Kernel("project_rope", ON_MLIR, mlir.projection.project_rope),
+    Kernel("project_rope", ON_MLIR, mlir.projection.project_rope, mlir.projection.reads_weight, COPY),
     Kernel("project_rope", ON_TRITON, triton.projection.project_rope, triton.projection.fuses_rope,
            "it takes more than one launch"),
     Kernel("rotate", ON_BOTH, mlir.projection.rotate),
@@ -53,7 +53,7 @@ KERNELS = (
     Kernel("rope_backward", ON_BOTH, mlir.projection.rope_backward),
     Kernel("rope_input_gradient", ON_TRITON, triton.projection.rope_input_gradient,
            triton.projection.fuses_rope_backward, "rope_backward and input_gradient take a launch each"),
-    Kernel("input_gradient", ON_MLIR, mlir.projection.input_gradient),
+    Kernel("input_gradient", ON_MLIR, mlir.projection.input_gradient, mlir.projection.reads_weight, COPY),
     Kernel("input_gradient", ON_TRITON, triton.projection.input_gradient, triton.projection.reads_weight,
            COPY),
     Kernel("weight_gradient", ON_MLIR, mlir.projection.weight_gradient),
@@ -81,7 +81,8 @@ KERNELS = (
     Kernel("restore_chunks", ON_TRITON, triton.attention.restore_chunks, triton.attention.has_room,
            "they are computed again"),
     Kernel("append", ON_BOTH, mlir.tail.append),
-    Kernel("read_state", ON_BOTH, mlir.tail.read_state, mlir.tail.holds_a_value, "it reads a folded copy"),
+    Kernel("read_state", ON_MLIR, mlir.tail.read_state, mlir.tail.holds_a_value, "it reads a folded copy"),
+    Kernel("read_state", ON_TRITON, triton.tail.read_state),
     Kernel("final_state", ON_BOTH, mlir.tail.final_state),
     Kernel("zeros", ON_MLIR, mlir.attention.zeros),
     # IREE cannot lower a loop whose length is free.

@@ -68,6 +68,11 @@ def forward(
     return {"logits": logits.squeeze(1), "position": position + time, "rho": finals, "scale": scale, "a": a}
 
 
+def _on_the_device(filled: jax.Array, queries: jax.Array) -> jax.Array:
+    """A bound call has it in the host's memory, from where each of a GPU's workgroups would fetch it."""
+    return jnp.clip(filled, 0, queries.shape[2])
+
+
 def decode_tail(
     weights: dict[str, Any],
     tokens: jax.Array,
@@ -81,6 +86,7 @@ def decode_tail(
     """`forward` for a few tokens. `states` are each layer's rho, then its tail's queries, then its values."""
     embedded, layers = _embedded(weights, tokens), len(states) // 3
     dtype, rhos = _computed_in(dtype, embedded), states[:layers]
+    filled = _on_the_device(filled, states[layers])
     tails = [Tail(states[at], states[at + layers], filled) for at in range(layers, 2 * layers)]
     x, finals = stack.layers_with_tails(embedded, rhos, weights, position, scale, dtype, state, tails=tails)
     queries, values = zip(*finals, strict=True)
@@ -97,7 +103,10 @@ def fold_tail(
     weights: dict[str, Any], rho: jax.Array, *given: jax.Array, scale: Any = None
 ) -> dict[str, Any]:
     """One layer, so that the scratch is only that one's. `given` are the fields of a `Tail`."""
-    return {"rho": tail.fold(rho, Tail(*given), weights["decay"], scale)}
+    queries, values, filled = given
+    return {
+        "rho": tail.fold(rho, Tail(queries, values, _on_the_device(filled, queries)), weights["decay"], scale)
+    }
 
 
 def sample(weights: dict[str, Any], logits: jax.Array, settings: jax.Array) -> dict[str, Any]:

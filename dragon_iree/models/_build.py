@@ -5,6 +5,7 @@ import functools
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -155,6 +156,7 @@ def as_functions(
         {"settings": settings},
         large=False,
     )
+    functions |= {name: replace(functions[name], _is_replayed=True) for name in ("decode", *SHORTCUTS)}
     about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary}
     about |= {"context": config.context, "window": saved.window, "config": as_json(config)}
     about["layout"] = {"order": "H,N,D", "element": stored, "block": embd if stored == "int8" else None}

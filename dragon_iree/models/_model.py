@@ -41,6 +41,8 @@ class Model:
         about = module.manifest.metadata
         self.module, self.vocabulary, self.context = module, about["vocabulary"], about.get("context")
         self.tokenizer, self._window = _tokenizer(module), about.get("window")
+        # The stream that `generate` used last. Its calls are bound already.
+        self._idle = collections.deque[Stream](maxlen=1)
 
     @functools.cached_property
     def config(self) -> BDHConfig:
@@ -49,6 +51,15 @@ class Model:
     def stream(self, batch: int = 1) -> Stream:
         """A stream of `batch` rows that have had no tokens."""
         (stream := Stream._unset(self.module, whole_number("batch", batch, least=1))).reset()
+        return stream
+
+    def _fresh_stream(self) -> Stream:
+        try:
+            stream = self._idle.pop()
+        except IndexError:
+            return self.stream()
+        stream.reset()
+        stream._warns_past = self.context
         return stream
 
     def restore(self, path: str | os.PathLike[str]) -> Stream:
@@ -92,8 +103,10 @@ class Model:
                 piece = continuation.advance(token)
                 ready = following(own) if stream else ready
                 yield piece
+            if not stream:
+                self._idle.append(own)
 
-        return sample(stream or self.stream())
+        return sample(stream or self._fresh_stream())
 
     def generate_tokens(
         self,

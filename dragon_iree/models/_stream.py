@@ -24,19 +24,22 @@ from dragon_iree.models._tokens import indices, require_within, token_rows
 from dragon_iree.runtime import _rows
 from dragon_iree.runtime.calls.bound import Bound
 
-# Longer input goes in pieces, so that memory does not grow with it. A CUDA GPU needs long ones to be busy.
-PIECE, CUDA_PIECE = 512, 4096
+# Longer input goes in pieces, so that memory does not grow with it. Tensor cores need long ones to be busy.
+PIECE, LONG_PIECE = 512, 4096
 # A prefill reads and writes all of the state, so that this many tokens are faster one at a time.
 FEW = 4
 # A GPU picks each token itself, and gets up to this many steps at once. A CPU would gain nothing by that.
 AHEAD, SAMPLES_ON_HOST = 8, ("cpu",)
+# A bound call holds memory for its logits. Of those with more than this many, only the latest is kept.
+KEPT_LOGITS = 2**18
 _streams: "weakref.WeakSet[Stream]" = weakref.WeakSet()
 # Each model's encoder_v on the host, once `synapses` has read it.
 _encoders: "weakref.WeakKeyDictionary[runtime.Module, np.ndarray]" = weakref.WeakKeyDictionary()
 
 
 def piece_of(module: runtime.Module) -> int:
-    return CUDA_PIECE if module.selection.device.startswith("cuda") else PIECE
+    chosen = module.selection
+    return LONG_PIECE if chosen.device.startswith("cuda") or chosen.kernels == "tensor-core" else PIECE
 
 
 def state_tensors(module: runtime.Module) -> list[Any]:
@@ -61,8 +64,7 @@ class Stream:
         self._piece, self._tail = piece_of(module), Tail(module, len(positions))
         # By entry point, count of tokens, and whether `sample` follows it.
         self._bound: dict[tuple[str, int, bool], Bound] = {}
-        has_sample = any(entry.name == "sample" for entry in module.manifest.entries)
-        self._samples = has_sample and module.selection.device not in SAMPLES_ON_HOST
+        self._has_sample = any(entry.name == "sample" for entry in module.manifest.entries)
         about = module.manifest.metadata
         self._vocabulary, self._window = about["vocabulary"], about.get("window")
         # The context, until it has been passed and that has been said.
@@ -213,6 +215,8 @@ class Stream:
 
     def _bind(self, name: str, inputs: dict[str, Any], samples: bool) -> Bound:
         if (key := (name, inputs["tokens"].shape[1], samples)) not in self._bound:
+            if inputs["tokens"].size * self._vocabulary > KEPT_LOGITS:
+                self._bound = {each: bound for each, bound in self._bound.items() if each[1] == 1}
             state, engine = self._state, self._module._engine
             if name == "decode_tail":
                 self._tail.allocate()
@@ -256,7 +260,7 @@ class Stream:
 
     def _sampled(self, tokens: np.ndarray, samplers: Sequence[Sampler], most: int = 1) -> list[list[int]]:
         """Feeds [B,T] ids, and samples each row for up to `most` steps. The last tokens are not fed."""
-        if not (self._samples and tokens.shape[1] == 1):
+        if not self._has_sample or tokens.shape[1] > 1 or self._module.selection.device in SAMPLES_ON_HOST:
             return [list(map(operator.call, samplers, self.feed(tokens, last=True)))]
         with self._lock:
             self._require_whole()
@@ -331,7 +335,8 @@ class Stream:
     def _resize(self, batch: int) -> None:
         """Any new rows hold anything, until they are reset or replaced."""
         with self._lock:
-            self._bound, before, groups = {}, self.batch, (self._state, self._tail.arrays)
+            self._bound, self._tail.folds = {}, []
+            before, groups = self.batch, (self._state, self._tail.arrays)
             try:
                 for arrays in groups:
                     for name, array in arrays.items():

@@ -30,6 +30,8 @@ class Tail:
     def __init__(self, module: runtime.Module, batch: int) -> None:
         self._module, self._tensors = module, tensors(module)
         self.arrays: dict[str, runtime.DeviceArray] = {}
+        # Each layer's bound call.
+        self.folds: list[Any] = []
         self.filled = np.zeros(batch, np.int32)
         self._least = LEAST_TOKENS.get(module.selection.device.partition(":")[0], LEAST_ELSEWHERE)
 
@@ -55,10 +57,13 @@ class Tail:
 
     def fold(self, state: dict[str, Any]) -> None:
         """Adds it to each rho of `state`, and is then empty."""
-        shared = {"filled": self.filled} | {name: state[name] for name in state.keys() & {"scale"}}
-        for layer in range(len(self.arrays) // 2):
-            own = {name: self.arrays[f"{name}.{layer}"] for name in ("queries", "values")}
-            self._module.call("fold_tail", shared | own | {"rho": state[f"rho.{layer}"]}, inplace="rho")
+        for layer in range(len(self.folds), len(self.arrays) // 2):
+            held = {name: self.arrays[f"{name}.{layer}"] for name in ("queries", "values")}
+            held |= {name: state[name] for name in state.keys() & {"scale"}}
+            given = held | {"rho": state[f"rho.{layer}"], "filled": self.filled}
+            self.folds.append(self._module.bind("fold_tail", given, inplace="rho", held=held))
+        for fold in self.folds:
+            fold({"filled": self.filled})
         self.filled[:] = 0
 
     def pairs(self, source: "Tail", sources: Sequence[int]) -> list[tuple[Any, Any]]:

@@ -51,6 +51,9 @@ def _attend(wanted: Names, query: Any, value: Any, decay: Any, rho: Any = None, 
     decay = Decay(decay, **packed)
     if "history" in wanted:
         return {"history": history(query, value, rho, decay)}
+    if "scores" in wanted:
+        context, final, saved = attention.forward_saving(query, value, rho, decay, ["scores"])
+        return {"context": context, "rho": final, **saved}
     return dict(zip(wanted, attention.forward(query, value, rho, decay, "rho" in wanted), strict=False))
 
 
@@ -58,7 +61,10 @@ def _attend_backward(
     wanted: Names, decay: Any, rho: Any = None, grad_rho: Any = None, **inputs: Any
 ) -> Arrays:
     decay = Decay(decay, inputs.pop("starts", None), inputs.pop("lengths", None))
-    return attention.backward(**inputs, rho=rho, decay=decay, grad_rho=grad_rho, needs=wanted)
+    saved = {"scores": inputs.pop("scores")} if "scores" in inputs else None
+    return attention.backward(
+        **inputs, rho=rho, decay=decay, grad_rho=grad_rho, needs=wanted, residuals=saved
+    )
 
 
 def _layer(wanted: Names, x: Any, rho: Any = None, grad: Any = None, **inputs: Any) -> Arrays:

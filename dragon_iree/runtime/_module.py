@@ -7,6 +7,7 @@ from typing import Any
 from dragon_iree import bundle
 from dragon_iree._core.errors import DragonError, Unsupported
 from dragon_iree._core.shapes import whole_number
+from dragon_iree._platform.cuda_launches import driver_of
 from dragon_iree.bundle._entry_points import PACKED
 from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime._ops import Calls
@@ -18,6 +19,7 @@ from dragon_iree.runtime.calls import by_name
 from dragon_iree.runtime.calls.bound import Bound
 from dragon_iree.runtime.calls.engine import Engine
 from dragon_iree.runtime.calls.executable import require_version
+from dragon_iree.runtime.calls.graphs import Graphs
 from dragon_iree.runtime.calls.profile import Usage
 
 
@@ -155,8 +157,8 @@ def load(
     chosen, selection, hardware = _open_best(opened.manifest, device, target, threads)
     logging.getLogger("dragon_iree").info("%s: %s", opened.path, selection)
     vmfb, weights = opened.content(chosen.file), opened.manifest.weights
-    return Module(
-        Engine(opened.manifest, chosen, vmfb, hardware, opened.content(weights) if weights else None),
-        selection,
-        bundle.Bundle(opened.path.absolute(), opened.manifest),
-    )
+    engine = Engine(opened.manifest, chosen, vmfb, hardware, opened.content(weights) if weights else None)
+    if chosen.device == "cuda" and chosen.schedule and weights:
+        driver = driver_of(int(selection.device.partition(":")[2]))
+        engine.graphs = Graphs(opened, chosen, engine.executable, hardware, driver)
+    return Module(engine, selection, bundle.Bundle(opened.path.absolute(), opened.manifest))

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dragon_iree._core import residuals
 from dragon_iree.torch import _calls
 from dragon_iree.torch._autograd import differentiable, transformable
 from dragon_iree.torch._library import custom_op, fake_gradients, gradients, in_order, needed
@@ -41,6 +42,18 @@ def recurrent_attention(
 
 
 @custom_op
+def recurrent_attention_saving(
+    query: Tensor, value: Tensor, rho: Tensor | None, decay: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The context, the final state if there is a `rho`, and the scores for the backward pass."""
+    wanted = ["context", "scores"] if rho is None else ["context", "rho", "scores"]
+    results = _run("recurrent_attention", wanted, query, value, rho=rho, decay=decay)
+    # A bundle without this entry point neither writes nor reads them.
+    scores = results["scores"] if "scores" in results else query.new_empty(*query.shape[:3], residuals.CHUNK)
+    return results["context"], _state(query, value, False) if rho is None else results["rho"], scores
+
+
+@custom_op
 def recurrent_attention_backward(
     query: Tensor,
     value: Tensor,
@@ -51,6 +64,7 @@ def recurrent_attention_backward(
     needs: list[bool],
     starts: Tensor | None = None,
     lengths: Tensor | None = None,
+    scores: Tensor | None = None,
 ) -> list[Tensor]:
     inputs = {"query": query, "value": value, "rho": rho, "decay": decay}
     results = _run(
@@ -61,6 +75,7 @@ def recurrent_attention_backward(
         grad_rho=grad_rho,
         starts=starts,
         lengths=lengths,
+        scores=scores if grad_rho is None else None,
     )
     if grad_rho is not None and not query.shape[2]:
         results["rho"].copy_(grad_rho)
@@ -87,10 +102,17 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.set_materialize_grads(False)
 
 
-def _backward(ctx: Any, grad_context: Tensor | None, grad_rho: Tensor | None) -> Any:
+def _backward(ctx: Any, grad_context: Tensor | None, grad_rho: Tensor | None, *unused: Any) -> Any:
     needs, grads = list(ctx.needs_input_grad[:4]), (grad_context, grad_rho if ctx.final_state else None)
-    *tensors, starts, lengths = ctx.saved_tensors
-    return in_order(_gradients(*tensors, *grads, needs, starts, lengths), needs, len(ctx.needs_input_grad))
+    inputs, others = ctx.saved_tensors[:4], ctx.saved_tensors[4:]
+    return in_order(_gradients(*inputs, *grads, needs, *others), needs, len(ctx.needs_input_grad))
+
+
+def _save_scores(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.final_state = inputs[2] is not None
+    ctx.save_for_backward(*inputs, None, None, output[2])
+    ctx.mark_non_differentiable(output[2])
+    ctx.set_materialize_grads(False)
 
 
 @recurrent_attention.register_fake
@@ -100,10 +122,31 @@ def _fake(
     return value.new_empty(*query.shape[:3], value.shape[3]), _state(query, value, final_state)
 
 
-attend, _gradients = (
-    differentiable(recurrent_attention, _save, _backward),
-    transformable(recurrent_attention_backward),
-)
+@recurrent_attention_saving.register_fake
+def _fake_saving(query: Tensor, value: Tensor, rho: Any, decay: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return *_fake(query, value, rho, decay, rho is not None), query.new_empty(
+        *query.shape[:3], residuals.CHUNK
+    )
+
+
+def attend(query: Tensor, value: Tensor, rho: Any, decay: Any, final_state: bool, *packed: Any) -> Any:
+    """It saves the scores where they spare the backward pass work, and an entry point takes them."""
+    if (
+        query.device.type in _calls.SAVES_CHUNKS
+        and torch.is_grad_enabled()
+        and (query.requires_grad or value.requires_grad)
+        and not any(each is not None and each.requires_grad for each in (rho, decay))
+        and all(each is None for each in packed)
+        and final_state == (rho is not None)
+        and query.shape[2] > 1
+    ):
+        return _attend_saving(query, value, rho, decay)[:2]
+    return _attend(query, value, rho, decay, final_state, *packed)
+
+
+_attend = differentiable(recurrent_attention, _save, _backward)
+_attend_saving = differentiable(recurrent_attention_saving, _save_scores, _backward)
+_gradients = transformable(recurrent_attention_backward)
 history = transformable(
     recurrent_attention_history, lambda ctx, inputs, output: ctx.mark_non_differentiable(output)
 )

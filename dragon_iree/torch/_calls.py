@@ -20,6 +20,8 @@ from dragon_iree.runtime.calls.scheduled import Scheduled
 TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
 _OF_NUMPY = {ELEMENTS[name]: dtype for name, dtype in (TYPES | {"i32": torch.int32}).items()}
+# The kinds of device on which saved scores and chunk states spare a backward pass work.
+SAVES_CHUNKS = ("cuda",)
 # Only on a CPU. On a GPU a kept tensor would belong to one stream, or to one CUDA graph.
 _constant = functools.lru_cache(maxsize=256)(torch.full)
 

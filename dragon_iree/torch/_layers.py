@@ -19,8 +19,6 @@ WEIGHTS = spec.MATRICES.split()
 BY_ROW, LEARNED = ("position", "starts", "lengths"), ("gamma", "beta")
 # A forward pass saves some of these, from the first. Each spares the backward pass more work.
 SAVED = "context", "merged", "ay", "scores", "states"
-# The kinds of device on which the last two do.
-SAVES_CHUNKS = ("cuda",)
 # With `recompute`, a call takes as many rows as give a [B,H,T,N] tensor about so many elements.
 SLAB = 2**27
 # A seed is the first two integers of a row. Each row is aligned, so that none is copied.
@@ -197,7 +195,7 @@ def _gradients(
 
 def _saved(x: Tensor, has_state: bool, recompute: bool) -> int:
     """How many of SAVED."""
-    if recompute or has_state or x.device.type not in SAVES_CHUNKS:
+    if recompute or has_state or x.device.type not in _calls.SAVES_CHUNKS:
         return SAVED.index("ay") + (not recompute)
     # One chunk has no states.
     return len(SAVED) if x.shape[2] > residuals.CHUNK else SAVED.index("states")

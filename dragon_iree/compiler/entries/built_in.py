@@ -11,10 +11,9 @@ from dragon_iree.ops.entry_points import FUNCTIONS
 
 def _program(op: str, entry: Entry) -> Program:
     function = functools.partial(FUNCTIONS[op], tuple(tensor.name for tensor in entry.results))
-    if not op.startswith("layer"):
-        return Program(entry, function, is_built_in=True)
     opaque = tuple(each.name for each in (*entry.inputs, *entry.results) if each.name in CHUNKS.split())
-    return Program(entry, function, read_again=(*SAVED.split(), *opaque), opaque=opaque, is_built_in=True)
+    saved = SAVED.split() if op.startswith("layer") else ()
+    return Program(entry, function, read_again=(*saved, *opaque), opaque=opaque, is_built_in=True)
 
 
 def select(heads: int, embd: int, latent: int, dtype: str, names: Collection[str] | None) -> list[Program]:

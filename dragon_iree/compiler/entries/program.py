@@ -19,3 +19,5 @@ class Program:
     opaque: tuple[str, ...] = ()
     # Whether it is one of our ops, and not a user's function.
     is_built_in: bool = False
+    # Whether it is one of a model's short calls, which CUDA replays as graphs by their schedule.
+    is_replayed: bool = False

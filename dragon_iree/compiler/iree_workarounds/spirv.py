@@ -48,6 +48,18 @@ def _declare_memory_model(shader: Any) -> None:
             op.attributes["memory_scope"] = ir.Attribute.parse("#spirv.scope<QueueFamily>")
 
 
+def _retype_matrices(shader: Any) -> None:
+    """MLIR has no fragments of bf16. A kernel loads its operands from shared memory as they lie, and only
+    multiplies them, so naming their type is all that it takes.
+    """
+    for op in walk(shader, "spirv.KHR.CooperativeMatrixLoad"):
+        op.result.set_type(ir.Type.parse(str(op.result.type).replace("xf16,", "xbf16,")))
+    head, capabilities, extensions = str(shader.attributes["vce_triple"]).split("[")
+    shader.attributes["vce_triple"] = ir.Attribute.parse(
+        f"{head}[BFloat16TypeKHR, BFloat16CooperativeMatrixKHR, {capabilities}[SPV_KHR_bfloat16, {extensions}"
+    )
+
+
 def _mark_sums_in_memory(shader: Any) -> None:
     """IREE's own code adds into its result's buffer, in a loop. NVIDIA's driver moves that load out of the
     loop, which leaves only the last term, unless the buffer is marked coherent.
@@ -115,7 +127,7 @@ def _refuse_missing_barriers(shader: Any) -> None:
         raise DragonError(WRONG)
 
 
-def mend(translated: bytes) -> bytes:
+def mend(translated: bytes, bf16_matrices: bool) -> bytes:
     """`translated` is the module after IREE's executable-targets phase."""
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parse(translated)
@@ -123,6 +135,8 @@ def mend(translated: bytes) -> bytes:
             _refuse_merged_branches(shader)
             if "CooperativeMatrixKHR" in str(shader.attributes["vce_triple"]):
                 _declare_memory_model(shader)
+                if bf16_matrices:
+                    _retype_matrices(shader)
             else:
                 _declare_version(shader)
                 _mark_sums_in_memory(shader)

@@ -1,7 +1,7 @@
 """The kernel choices: what each puts in place of the primitives while entry points are traced."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dragon_iree.compiler._targets import TargetSpec
@@ -28,6 +28,8 @@ class KernelSet:
     objects: dict[str, str] = field(default_factory=dict)
     # Whether each buffer is bound up to a multiple of four bytes.
     whole_words: bool = False
+    # Whether its cooperative matrices, which the MLIR calls f16, hold bf16.
+    bf16_matrices: bool = False
 
 
 def plain_chunk(embd: int) -> int:
@@ -72,4 +74,4 @@ def named(name: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
     chunk = plain_chunk(embd) if choice.written_in == IREE else 0
     kernels = in_mlir(name, mlir_tiling.Tiling.load(choice.tiles), choice.written_in, chunk)
     kernels.calls.fuses_reductions = target.device not in ("vulkan", "metal")
-    return kernels
+    return replace(kernels, bf16_matrices="cooperative" in target.needs and dtype == "bf16")

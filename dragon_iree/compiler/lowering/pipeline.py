@@ -170,14 +170,19 @@ def compile_module(
             own.constants = constants
             return Compiled(object_file.read_bytes(), scratch, buffers, own)
         if target.mends_spirv:
-            return Compiled(run(spirv.mend(run(whole, TO_SHADERS)), FROM_SHADERS), scratch, buffers)
+            shaders = spirv.mend(run(whole, TO_SHADERS), kernels.bf16_matrices)
+            return Compiled(run(shaders, FROM_SHADERS), scratch, buffers)
         skips = target.device in ("cuda", "hip") and kernels.calls.may_be_empty
-        if not (is_scheduled or skips):
+        has_graphs = target.device == "cuda" and kernels.name != "codegen"
+        replayed = [each.entry for each in programs if each.is_replayed and has_graphs]
+        if not (is_scheduled or skips or replayed):
             return Compiled(run(whole, FROM_STREAM), scratch, buffers)
         hal = run(exports := run(whole, TO_SHADERS), TO_HAL)
+        hal = schedules.with_held_buffers(hal) if replayed else hal
         vmfb = run(empty_grids.skip(hal) if skips else hal, FROM_HAL)
         try:
-            schedule = schedules.read(hal, entries, (exports, vmfb)) if is_scheduled else None
+            wanted = entries if is_scheduled else replayed
+            schedule = schedules.read(hal, wanted, (exports, vmfb)) if wanted else None
         except schedules.Unschedulable as error:
             logging.getLogger("dragon_iree").warning("%s; so %s has none", error, target.name)
             schedule = None

@@ -8,9 +8,10 @@ from iree.compiler import ir
 
 from dragon_iree._core.errors import DragonError
 from dragon_iree.bundle import Entry
-from dragon_iree.bundle._schedule import Copy, Fill, Kernel, Launch, Place, Schedule, Steps
+from dragon_iree.bundle._schedule import HELD_BUFFERS, Copy, Fill, Kernel, Launch, Place, Schedule, Steps
 from dragon_iree.compiler.lowering.builders import walk
 from dragon_iree.compiler.lowering.formulas import Formula
+from dragon_iree.compiler.lowering.templates import render
 
 # A stream runs its commands in order, so these mean nothing there.
 ORDERING = "create", "execution_barrier", "finalize", "execute", "barrier"
@@ -46,7 +47,10 @@ def _kernels(exports: ir.Module, hal: ir.Module, vmfb: bytes) -> Iterator[tuple[
 
 
 def _weights(hal: ir.Module) -> dict[str, str]:
-    """The name of the weight in each global that holds one."""
+    """The name of the weight in each global that holds one, or the globals of `with_held_buffers`."""
+    if HELD_BUFFERS in (symbols := ir.SymbolTable(hal.operation)):
+        loads = walk(symbols[HELD_BUFFERS].operation, "util.global.load")
+        return {name: name for name in (each.attributes["global"].value for each in loads)}
     names = {}
     for store in walk(hal.operation, "util.global.store"):
         value = store.operands[0]
@@ -56,6 +60,20 @@ def _weights(hal: ir.Module) -> dict[str, str]:
             key = strings[1 + list(value.owner.results).index(value)]
             names[store.attributes["global"].value] = key.owner.attributes["value"].value
     return names
+
+
+def with_held_buffers(hal: bytes) -> bytes:
+    """Adds a function that returns the module's weights, and whatever it computes from them as it loads."""
+    with ir.Context():
+        module = ir.Module.parse(hal)
+        held = [
+            _name(each)
+            for each in walk(module.operation, "util.global")
+            if str(each.attributes["type"]) == "!hal.buffer"
+        ]
+        function = ir.Module.parse(render("held_buffers", name=HELD_BUFFERS, held=held))
+        module.body.append(walk(function.operation, "util.func")[0])
+        return module.operation.get_asm(binary=True)
 
 
 def _steps(function: Any, entry: Entry, numbers: dict[tuple[str, str], int], weights: list[str]) -> Steps:

@@ -42,10 +42,10 @@ def sum_tokens(on: Launcher, x: Array, factor: Array = None) -> Array:
     return on.sum_partials(per_row, batch * heads, 1, Result((embd,), F32))
 
 
-def add(on: Launcher, *terms: Array, dtype: Any) -> Array:
+def add(on: Launcher, *terms: Array, dtype: Any, gate: Array = None) -> Array:
     (*lines, embd), named = terms[0].shape, {f"term{index}": term for index, term in enumerate(terms)}
     out = Result(terms[0].shape, dtype)
-    return on.each_vector("add", math.prod(lines), embd, **named, out=out, D=embd)["out"]
+    return on.each_vector("add", math.prod(lines), embd, **named, gate=gate, out=out, D=embd)["out"]
 
 
 def decode(

@@ -4,7 +4,7 @@ from typing import Any
 
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows
-from dragon_iree.kernels.arrays import ENOUGH_PROGRAMS, Array, Result, fields, tiles_over
+from dragon_iree.kernels.arrays import Array, Result, Support, fields, splits_for, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
 # About how many tokens one workgroup of `weight_gradient` sums, and how many heads one thread rotates.
@@ -70,6 +70,12 @@ def dequantize(on: Launcher, weight: Rows, dtype: Any) -> Array:
     )["out"]  # fmt: skip
 
 
+def reads_weight(on: Launcher, x: Array, weight: Any, *rest: Any) -> Support:
+    if on.tiling.engine != "cooperative" or not isinstance(weight, Rows):
+        return True
+    return weight.rows.dtype == x.dtype or "its matrices take only weights of the compute dtype"
+
+
 def project(
     on: Launcher, x: Array, weight: Any, relu: Relu, gate: Array = None, dropout: Dropout | None = None
 ) -> Array:
@@ -128,7 +134,7 @@ def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int
     tile, each = on.tiles("input_gradient", time, embd)
     # A model often has so few tokens that their tiles would leave a GPU idle.
     is_split = isinstance(weight, Rows) and on.tiling.engine != "cpu" and count > heads
-    splits = tiles_over(ENOUGH_PROGRAMS, batch * count * each) if is_split else 1
+    splits = splits_for(batch * count * each, tiles_over(latent, tile.k)) if is_split else 1
     parts = on.run(
         "input_gradient", "input_gradient", batch * count * each * splits, tile=tile,
         dz=dz, **fields(weight=weight),

@@ -3,6 +3,6 @@
 `bodies` has the kernels, and the modules named after the ops have their launches.
 """
 
-from dragon_iree.kernels.triton import attention, layer, projection
+from dragon_iree.kernels.triton import attention, layer, projection, tail
 
-__all__ = ["attention", "layer", "projection"]
+__all__ = ["attention", "layer", "projection", "tail"]

@@ -6,10 +6,23 @@ from typing import Any
 from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Decay
-from dragon_iree.kernels.arrays import OUTPUTS, Array, Result, Size, Support, fields, state_dtype, tiles_over
+from dragon_iree.kernels.arrays import (
+    OUTPUTS,
+    Array,
+    Result,
+    Size,
+    Support,
+    fields,
+    splits_for,
+    state_dtype,
+    tiles_over,
+)
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
+
+# A sum of fewer steps is never split.
+FEWEST_STEPS = 8
 
 
 def _weights(decay: Decay) -> dict[str, Array]:
@@ -83,6 +96,23 @@ def chunk_states(
     return results["states"], results["final"] if final else None, results.get("terms")
 
 
+def _partial_scores(on: Launcher, query: Array, programs: Size, tile: Tile, chunk: int) -> dict[str, Any]:
+    """Sums the scores of few tokens over spans of N, side by side. It gives `chunk_scores` its arguments."""
+    batch, heads, time, latent = query.shape
+    if latent < FEWEST_STEPS * tile.k:
+        return {}
+    # One program adds up a tile's parts, so there are at most 8. Past 64 rows of tiles there are none.
+    splits = 2 * (80 // (batch * heads * tiles_over(time, tile.m) + 16))
+    # Neither a grid nor a result may be empty.
+    parts = on.run(
+        "partial_scores", bodies.chunk_scores.partial_scores, programs * splits + 1, tile,
+        query=query, parts=Result((batch * heads * splits * time + 1, chunk), F32),
+        B=batch, T=time, splits=splits, H=heads, N=latent, CHUNK=chunk,
+        SIDE=tile.m, DEPTH=tile.k, TMA=tile.tma, PRECISION=tile.precision,
+    )["parts"]  # fmt: skip
+    return {"parts": parts, "splits": splits}
+
+
 def chunk_states_scores(
     on: Launcher,
     query: Array,
@@ -110,6 +140,7 @@ def chunk_states_scores(
         "a": a, "e": Result(a.shape, F32) if for_decay else None,
         "SIDE": tile.m, "DEPTH": tile.k, "TMA": tile.tma, "PRECISION": tile.precision,
     }  # fmt: skip
+    scoring |= _partial_scores(on, query, programs, tile, chunk)
     body = bodies.chunk_states.chunk_states_scores
     if tile.interleaved is None:
         results = on.run("chunk_states", body, scan_programs, scan_tile, **scan)
@@ -157,21 +188,27 @@ def chunk_output(
     (batch, count, time, depth), width = x.shape, y.shape[3]
     name = "latent_gradient" if onward else OUTPUTS[form]
     tile = on.tile(name, n=width)
-    per_head = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n)
+    per_head, splits = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n), None
+    # Only the reading of a state is split. Without one that comes in, few tokens read none.
+    if first and form != "query" and depth >= FEWEST_STEPS * tile.k:
+        splits = splits_for(count * per_head, depth // tile.k)
+    spans = 1 if splits is None else splits
+    per_head *= spans
     hooks: dict[str, Any] = {} if more is None else dict(zip(("bv", "ds", "has_ds"), more, strict=True))
     if probe is not None:
         terms = Result((count, per_head), F32)
         hooks |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}
+    is_whole = count == heads and splits is None
     results = on.run(
         name, bodies.chunk_output.chunk_output, tile.programs or count * per_head, tile,
         x=x, states=states, scores=scores, y=y, **_weights(decay),
-        out=Result((batch, count, time, width), x.dtype if count == heads else F32),
-        B=batch, T=time, tiles=count * per_head, y_share=count // y.shape[1], first=first,
+        out=Result((batch, count * spans, time, width), x.dtype if is_whole else F32),
+        B=batch, T=time, tiles=count * per_head, splits=splits, y_share=count // y.shape[1], first=first,
         H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form,
         OVERLAP=2 if tile.programs and not onward else 1, PARTS=tile.parts, LOOPS=bool(tile.programs),
         **onward, PACKED=len(states.shape) == 4, **tile_sizes(tile), **hooks,
     )  # fmt: skip
-    return on.fold_heads(results["out"], heads, x.dtype), results.get("terms")
+    return results["out"] if is_whole else on.fold_heads(results["out"], heads, x.dtype), results.get("terms")
 
 
 def fuses_latent_gradient(on: Launcher, *arguments: Any, **options: Any) -> Support:
@@ -229,24 +266,23 @@ def has_room(on: Launcher, *arrays: Any, chunk: int) -> Support:
     return chunk == residuals.CHUNK or f"there is room for chunks of {residuals.CHUNK}, not {chunk}"
 
 
-def save_chunks(on: Launcher, query: Array, decayed: Array, decay: Decay, names: Any, *, chunk: int) -> Any:
+def save_chunks(
+    on: Launcher, query: Array, decayed: Array, decay: Decay, initial: Array, names: Any, *, chunk: int
+) -> Any:
     width = residuals.widths(decayed.shape[3], query.shape[3])["states"]
     packed = {"states": Result((*query.shape[:3], width), query.dtype), "PACKED": True}
-    states, _, scores, _ = chunk_states_scores(
-        on, query, decayed, decay, None, final=False, for_decay=False, chunk=chunk,
+    states, last, scores, _ = chunk_states_scores(
+        on, query, decayed, decay, initial, final=initial is not None, for_decay=False, chunk=chunk,
         **packed if "states" in names else {},
     )  # fmt: skip
-    return (
-        states,
-        scores,
-        {name: each for name, each in (("states", states), ("scores", scores)) if name in names},
-    )
+    saved = {name: each for name, each in (("states", states), ("scores", scores)) if name in names}
+    return states, last, scores, saved
 
 
 def restore_chunks(
-    on: Launcher, query: Array, decayed: Array, decay: Decay, saved: Any, *, chunk: int
+    on: Launcher, query: Array, decayed: Array, decay: Decay, initial: Array, saved: Any, *, chunk: int
 ) -> Any:
     if "states" in saved:
         return saved["states"], saved["scores"]
-    states, *_ = chunk_states(on, query, decayed, decay, None, reverse=False, final=False, chunk=chunk)
+    states, *_ = chunk_states(on, query, decayed, decay, initial, reverse=False, final=False, chunk=chunk)
     return states, saved["scores"]

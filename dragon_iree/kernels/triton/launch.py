@@ -71,17 +71,22 @@ class Launcher:
             return self.has(name)
         return embd <= (most := getattr(self._tiles[name], side)) or f"D={embd} is past its tile of {most}"
 
-    def sum_partials(self, parts: Array, outer: Size, count: Size, out: Result, rows: Size) -> Array:
-        """Sums `parts`, seen as [outer, count, rows, last axis of out], over its second axis."""
-        deep = min(next_power_of_two(count), 32) if isinstance(count, int) else 4
+    def sum_partials(
+        self, parts: Array, outer: Size, count: Size, out: Result, rows: Size, usual: int = 4
+    ) -> Array:
+        """Sums `parts`, seen as [outer, count, rows, last axis of out], over its second axis.
+
+        Where `count` is not fixed, it is fastest for the `usual` one.
+        """
+        deep = min(next_power_of_two(count if isinstance(count, int) else usual), 32)
         wide, columns = max(2048 // deep, 64), out.shape[-1]
         return self.run(
             "sum_partials", bodies.sums.sum_partials, outer * tiles_over(rows * columns, wide), PLAIN,
             parts=parts, out=out, count=count, rows=rows, COLUMNS=columns, BP=deep, BI=wide,
         )["out"]  # fmt: skip
 
-    def fold_heads(self, per_head: Array, heads: int, dtype: Any) -> Array:
-        batch, count, time, width = per_head.shape
-        if count == heads:
-            return per_head
-        return self.sum_partials(per_head, batch, count, Result((batch, 1, time, width), dtype), time)
+    def fold_heads(self, parts: Array, heads: int, dtype: Any) -> Array:
+        """Sums each run of neighbours on the second axis of [B, any, T, X], to leave `heads`."""
+        batch, count, time, width = parts.shape
+        out = Result((batch, heads, time, width), dtype)
+        return self.sum_partials(parts, batch * heads, count // heads, out, time)

@@ -7,19 +7,19 @@ from typing import Any
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Norm, Weights
 from dragon_iree.kernels.arrays import (
-    ENOUGH_PROGRAMS,
     Array,
     Result,
     Support,
     fields,
     next_power_of_two,
+    splits_for,
     tiles_over,
 )
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher
 
-# Tokens for one program of `residual_norm`.
-RESIDUAL_TOKENS = 4
+# How many of a token's parts `residual_norm` loads at once.
+RESIDUAL_PARTS = 16
 # The numbers that one program of a LayerNorm takes, and the longest row that its registers hold.
 NORMED, WIDEST = 2048, 8192
 
@@ -61,7 +61,7 @@ def layer_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -
     (batch, heads, time, latent), embd = a.shape, c.shape[3]
     tile = on.tile("layer_output", n=latent, k=embd)
     sizes = {"B": batch, "T": time, "D": embd, "BK": tile.k, **fields(weights.norm)}
-    splits = tiles_over(ENOUGH_PROGRAMS, tiles := batch * heads * tiles_over(time, tile.m))
+    splits = splits_for(tiles := batch * heads * tiles_over(time, tile.m), tiles_over(latent, tile.n))
     shape = batch, heads * splits, time, embd
     parts = on.run(
         "layer_output", bodies.layer.layer_output, tiles * splits, tile,
@@ -71,8 +71,8 @@ def layer_output(on: Launcher, c: Array, a: Array, x: Array, weights: Weights) -
         splits=splits, H=heads, N=latent, BM=tile.m, BN=tile.n, TMA=tile.tma, **sizes,
     )["out"]  # fmt: skip
     results = on.run(
-        "residual_norm", bodies.layer.residual_norm, batch * tiles_over(time, RESIDUAL_TOKENS),
+        "residual_norm", bodies.layer.residual_norm, batch * time,
         replace(tile, warps=4, stages=1), parts=parts, x=x, count=heads * splits,
-        out=Result(x.shape, F32), rounded=Result(x.shape, a.dtype), BM=RESIDUAL_TOKENS, **sizes,
+        out=Result(x.shape, F32), rounded=Result(x.shape, a.dtype), BP=RESIDUAL_PARTS, **sizes,
     )  # fmt: skip
     return results["out"], results["rounded"]

@@ -3,11 +3,9 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from dragon_iree._core.dtypes import DTYPES, F32
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows
-from dragon_iree.kernels.arrays import ENOUGH_PROGRAMS, Array, Result, Support, fields, tiles_over
+from dragon_iree.kernels.arrays import ENOUGH_PROGRAMS, Array, Result, Support, fields, splits_for, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
@@ -16,7 +14,7 @@ from dragon_iree.kernels.triton.tiling import Tile
 LOADING = 0.04
 STREAMED_STEP = 64
 # The kernels whose tile may be a streamed one.
-STREAMED = "project_rope", "project_dropout", "gate_backward"
+STREAMED = "project_rope", "project_gated", "project_dropout", "gate_backward"
 
 
 def _operand(on: Launcher, array: Array, tile: Tile) -> Array:
@@ -119,7 +117,7 @@ def project_rope(on: Launcher, x: Array, weight: Any, relu: Relu, rope: Rope | N
 
 
 def linear(on: Launcher, x: Array, weight: Array) -> Array:
-    return _project(on, "project", x, weight, mask=np.ones(weight.shape[2], F32))["out"]
+    return _project(on, "project", x, weight)["out"]
 
 
 def relu_backward(
@@ -135,8 +133,7 @@ def relu_backward(
 
 
 def gate_backward(on: Launcher, x: Array, weight: Array, gate: Array, gated: Array, rate: Array) -> Any:
-    mask = np.ones(weight.shape[2], F32)
-    results = _project(on, "gate_backward", x, weight, "dgate", mask=mask, gate=gate, gated=gated, rate=rate)
+    results = _project(on, "gate_backward", x, weight, "dgate", gate=gate, gated=gated, rate=rate)
     return results["out"], results["dgate"]
 
 
@@ -159,22 +156,21 @@ def rope_input_gradient(
         B=batch, T=time, H=count, D=embd, N=latent, STAGES=tile.stages,
         BM=tile.m, BN=tile.n, BK=tile.k, TMA=tile.tma,
     )  # fmt: skip
-    return results["dz"], on.fold_heads(results["out"], heads, y.dtype)
+    return results["dz"], results["out"] if count == heads else on.fold_heads(results["out"], heads, y.dtype)
 
 
 def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: int) -> Array:
     (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
     tile = on.tile("input_gradient", n=embd, k=latent)
     tiles = batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
-    splits = tiles_over(ENOUGH_PROGRAMS, tiles)
+    splits = splits_for(tiles, tiles_over(latent, tile.k))
     parts = on.run(
         "input_gradient", bodies.projection.input_gradient, tiles * splits, tile,
         dz=dz, weight=_operand(on, weight, tile), mask=mask,
         out=Result((batch, count * splits, time, embd), F32),
         B=batch, T=time, splits=splits, H=count, D=embd, N=latent, **tile_sizes(tile),
     )["out"]  # fmt: skip
-    out = Result((batch, heads, time, embd), dz.dtype)
-    return on.sum_partials(parts, batch * heads, count // heads * splits, out, time)
+    return on.fold_heads(parts, heads, dz.dtype)
 
 
 def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:
@@ -184,7 +180,7 @@ def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:
         heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n),
         Result((heads, embd, latent), F32),
     )
-    splits = tiles_over(ENOUGH_PROGRAMS, tiles)
+    splits = max(ENOUGH_PROGRAMS // tiles, 1)
     parts = on.run(
         "weight_gradient", bodies.projection.weight_gradient, tiles * splits, tile,
         x=_tokens(on, x, tile), dz=dz, mask=mask, out=Result((splits * heads, embd, latent), F32),

@@ -96,16 +96,16 @@ def forward(
 
 
 def forward_saving(
-    query: jax.Array, value: jax.Array, decay: Decay, names: Collection[str]
-) -> tuple[jax.Array, Residuals]:
-    """The context from no state, and residuals for `backward`."""
+    query: jax.Array, value: jax.Array, rho: jax.Array | None, decay: Decay, names: Collection[str]
+) -> tuple[jax.Array, jax.Array | None, Residuals]:
+    """The context, the final state if there is a `rho`, and residuals for `backward`."""
     heads, chunk = query.shape[1], chunk_size(query.shape[2])
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
-    s, a, residuals = save_chunks(query, bv, decay, names, chunk=chunk)
+    s, final, a, residuals = save_chunks(query, bv, decay, rho, names, chunk=chunk)
     context, _ = primitives.chunk_output(
-        query, s, a, value, decay, form="context", first=False, heads=heads, chunk=chunk
+        query, s, a, value, decay, form="context", first=rho is not None, heads=heads, chunk=chunk
     )
-    return context, residuals
+    return context, final, residuals
 
 
 def backward(
@@ -131,7 +131,7 @@ def backward(
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
     ado = primitives.decayed_values(grad_context, decay, weights="a", chunk=chunk)
     if residuals:
-        (s, a), e = restore_chunks(query, bv, decay, residuals, chunk=chunk), None
+        (s, a), e = restore_chunks(query, bv, decay, rho, residuals, chunk=chunk), None
     else:
         s, _, a, e = primitives.chunk_states_scores(
             query, bv, decay, rho, final=False, for_decay=probing, chunk=chunk

@@ -1,10 +1,11 @@
-"""The primitives that save the chunk states and scores of a call from no state, for its backward pass.
+"""The primitives that save the chunk states and scores of a call, for its backward pass.
 
 What they save is each target's own, and means something only to the same target with the same query, value
 and decay. These definitions save zeros, and compute both again.
 """
 
 from collections.abc import Collection
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,19 +26,22 @@ def zeros(query: jax.Array, *, width: int) -> jax.Array:
 
 @primitive
 def save_chunks(
-    query: jax.Array, decayed: jax.Array, decay: Decay, names: Collection[str], *, chunk: int
-) -> tuple[jax.Array, jax.Array, Residuals]:
-    """The states and the scores for `chunk_output`, and the residuals that `names` has."""
-    states, _, scores, _ = chunk_states_scores(
-        query, decayed, decay, None, final=False, for_decay=False, chunk=chunk
+    query: jax.Array, decayed: jax.Array, decay: Decay, initial: Any, names: Collection[str], *, chunk: int
+) -> tuple[jax.Array, jax.Array | None, jax.Array, Residuals]:
+    """The states, the final S if there is an `initial`, the scores, and the residuals that `names` has.
+
+    "states" is only for a call from no state.
+    """
+    states, last, scores, _ = chunk_states_scores(
+        query, decayed, decay, initial, final=initial is not None, for_decay=False, chunk=chunk
     )
     room = widths(decayed.shape[3], query.shape[3])
-    return states, scores, {name: zeros(query, width=room[name]) for name in names}
+    return states, last, scores, {name: zeros(query, width=room[name]) for name in names}
 
 
 @primitive
 def restore_chunks(
-    query: jax.Array, decayed: jax.Array, decay: Decay, residuals: Residuals, *, chunk: int
+    query: jax.Array, decayed: jax.Array, decay: Decay, initial: Any, residuals: Residuals, *, chunk: int
 ) -> tuple[jax.Array, ...]:
     """The same states and scores."""
-    return save_chunks(query, decayed, decay, (), chunk=chunk)[:2]
+    return chunk_states_scores(query, decayed, decay, initial, final=False, for_decay=False, chunk=chunk)[::2]

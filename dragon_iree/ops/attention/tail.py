@@ -17,6 +17,7 @@ from dragon_iree._core.operands import Decay, Rope, Tail
 from dragon_iree.ops._primitive import chunk_size, primitive
 from dragon_iree.ops.attention import primitives
 from dragon_iree.ops.attention import recurrent_attention as attention
+from dragon_iree.ops.norm.primitives import cast
 from dragon_iree.ops.projection.primitives import rotate
 
 
@@ -50,7 +51,7 @@ def fold(rho: jax.Array, tail: Tail, g: jax.Array, scale: jax.Array | None) -> j
     """The rho that gives the same S with an empty tail. The scale stays."""
     decay, chunk = Decay(g, lengths=tail.filled), chunk_size(tail.queries.shape[2])
     queries, values = (primitives.without_padding(each, tail.filled) for each in tail[:2])
-    values = values if scale is None else (values / scale[:, :, None, None]).astype(values.dtype)
+    values = values if scale is None else cast(cast(values, g.dtype) / scale[:, :, None, None], values.dtype)
     decayed = primitives.decayed_values(values, decay, weights="b", chunk=chunk)
     return final_state(queries, decayed, decay, rho, chunk=chunk)
 

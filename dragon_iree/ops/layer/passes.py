@@ -21,7 +21,7 @@ from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention import recurrent_attention as attention
 from dragon_iree.ops.attention.primitives import chunk_output
 from dragon_iree.ops.attention.residuals import Residuals
-from dragon_iree.ops.norm.primitives import add, layer_norm, layer_norm_backward, parameter_gradients
+from dragon_iree.ops.norm.primitives import add, cast, layer_norm, layer_norm_backward, parameter_gradients
 from dragon_iree.ops.projection import relu_lowrank as projection
 from dragon_iree.ops.projection.primitives import (
     gate_backward,
@@ -67,7 +67,7 @@ def weights_of(arrays: Mapping[str, Any], sums: Any) -> Weights:
 def _after_attention(
     c: jax.Array, a: jax.Array, x: jax.Array, weights: Weights, dropout: Dropout | None
 ) -> tuple[jax.Array, ...]:
-    ay = project(layer_norm(c, weights.norm).astype(a.dtype), weights.encoder_v, weights.relu_v, a, dropout)
+    ay = project(cast(layer_norm(c, weights.norm), a.dtype), weights.encoder_v, weights.relu_v, a, dropout)
     merged = input_gradient(ay, weights.decoder, weights.relu_v.mask, 1)
     return layer_norm(merged, weights.norm, x), ay, merged
 
@@ -76,7 +76,7 @@ def _after_attention(
 def layer_output(c: jax.Array, a: jax.Array, x: jax.Array, weights: Weights) -> tuple[jax.Array, jax.Array]:
     """The next x, and that rounded. Nothing is saved, so a kernel need not write a * y."""
     x, _, _ = _after_attention(c, a, x, weights, None)
-    return x, x.astype(a.dtype)
+    return x, cast(x, a.dtype)
 
 
 def forward(
@@ -99,14 +99,14 @@ def forward(
     """
     a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
     # The attention is linear in its state and its value together.
-    value, chunks = rounded if scale is None else (x / scale).astype(rounded.dtype), Residuals()
+    value, chunks = rounded if scale is None else cast(x / scale, rounded.dtype), Residuals()
     if attend:
         context, rho = attend(query, value)
     elif saves_chunks:
-        context, chunks = attention.forward_saving(query, value, weights.decay, saves_chunks)
+        context, rho, chunks = attention.forward_saving(query, value, rho, weights.decay, saves_chunks)
     else:
         context, rho = attention.forward(query, value, rho, weights.decay, rho is not None)
-    context = context if scale is None else context * scale
+    context = context if scale is None else cast(context, x.dtype) * scale
     if dropout is not None:
         x, ay, merged = _after_attention(context, a, x, weights, dropout)
         return Output(x, rho, saved=Saved(context, ay, merged, chunks))
@@ -114,7 +114,10 @@ def forward(
     if not activations:
         return Output(x, rho, rounded)
     # This projection reads stored rows wherever the first does, so a model needs no copy of a weight for it.
-    y, _ = project_rope(layer_norm(context, weights.norm), weights.encoder_v, weights.relu_v, None)
+    y, _ = project_rope(
+        cast(layer_norm(context, weights.norm), a.dtype), weights.encoder_v, weights.relu_v, None
+    )
+    a, y = cast(a, x.dtype), cast(y, x.dtype)
     return Output(x, rho, rounded, (a, a * y))
 
 
@@ -124,7 +127,7 @@ def latent_gradient(a: Any, da: Any, mask: Any, rope: Rope | None, *arguments: A
     dquery, terms = chunk_output(*arguments, **options)
     if rope:
         return rope_backward(dquery, da, a, mask, rope, summed=False)[0], terms
-    return jnp.where(a == 0, 0, add(dquery, da, dtype=a.dtype)), terms
+    return add(dquery, da, dtype=a.dtype, gate=a), terms
 
 
 def backward(

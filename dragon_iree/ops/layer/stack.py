@@ -11,8 +11,8 @@ from dragon_iree._core.operands import Rope, Rows, Tail, Weights
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention import tail
 from dragon_iree.ops.layer import arguments, passes
-from dragon_iree.ops.norm.primitives import layer_norm
-from dragon_iree.ops.projection.primitives import input_gradient, merge_token, no_mask
+from dragon_iree.ops.norm.primitives import cast, layer_norm
+from dragon_iree.ops.projection.primitives import dequantize, input_gradient, merge_token, no_mask
 
 # A running scale stays between this and its inverse, which leaves rho most of f32's range.
 LEAST_SCALE = 2.0**-40
@@ -24,13 +24,13 @@ def prefill(
     """The next x and rhos, and if `neurons` each layer's `a`."""
     each = None if scale is None else scale[:, :, None, None]
     x, finals, fired = layer_norm(x, weights.norm), [], []
-    rounded = x.astype(dtype)
+    rounded: Any = cast(x, dtype)
     for rho in rhos:
         x, rho, rounded, saved = passes.forward(
             x, rounded, weights, rope, rho, scale=each, activations=neurons
         )
         finals.append(rho)
-        fired += [saved[0].astype(x.dtype)] if neurons else []
+        fired += [saved[0]] if neurons else []
     return x, finals, fired
 
 
@@ -72,7 +72,7 @@ def layers_with_tails(*given: Any, tails: Sequence[Tail]) -> tuple[Any, list[Any
     """Like `layers`, but it only reads the rhos. It gives x as [1,1,B*T,D], and each layer's next tail."""
     x, rhos, layer, rope, scale, dtype = arguments.checked(*given)
     x, finals = layer_norm(x.reshape(1, 1, x.shape[0] * x.shape[2], x.shape[3]), layer.norm), []
-    rounded: Any = x.astype(dtype)
+    rounded: Any = cast(x, dtype)
     for rho, own in zip(rhos, tails, strict=True):
         own = Tail(own.queries.astype(dtype), own.values.astype(dtype), own.filled)
         attend = functools.partial(tail.attend, rho=rho, tail=own, rope=rope, g=layer.decay.g, scale=scale)
@@ -115,8 +115,9 @@ def logits(x: Any, head: Any, scales: Any, dtype: Any) -> Any:
     if x.shape[2] == 1:
         sums = merge_token(x, head)
     else:
-        rows = head.astype(dtype).mT if scales is None else Rows(head, jnp.ones(head.shape[:2], x.dtype))
-        sums = input_gradient(x.astype(dtype), rows, no_mask(x), 1).astype(x.dtype)
+        rows = Rows(head, None if scales is None else jnp.ones(head.shape[:2], x.dtype))
+        weight = dequantize(rows, dtype) if scales is None else rows
+        sums = cast(input_gradient(cast(x, dtype), weight, no_mask(x), 1), x.dtype)
     return sums if scales is None else sums * scales
 
 
@@ -128,5 +129,5 @@ def activations(
     given = [jnp.zeros((batch, *sizes), x.dtype)], weights, jnp.zeros(batch, jnp.int32), None, dtype
     embedded, _, layer, rope, _, dtype = arguments.checked(embedded, *given)
     x = jnp.where(is_first, layer_norm(embedded, layer.norm), x)
-    x, _, _, (a, ay) = passes.forward(x, x.astype(dtype), layer, rope, None, activations=True)
-    return {"x": x, "a": a, "ay": ay}
+    x, _, _, (a, ay) = passes.forward(x, cast(x, dtype), layer, rope, None, activations=True)
+    return {"x": x, "a": cast(a, dtype), "ay": cast(ay, dtype)}

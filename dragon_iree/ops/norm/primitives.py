@@ -52,6 +52,12 @@ def parameter_gradients(norm: Norm, *uses: tuple[jax.Array, jax.Array]) -> dict[
 
 
 @primitive
-def add(*terms: jax.Array, dtype: Any) -> jax.Array:
-    """The sum of one to three arrays of any dtypes, rounded once."""
-    return functools.reduce(jnp.add, (term.astype(accumulation_dtype(dtype)) for term in terms)).astype(dtype)
+def add(*terms: jax.Array, dtype: Any, gate: jax.Array | None = None) -> jax.Array:
+    """The sum of one to three arrays of any dtypes, rounded once. It is 0 wherever a `gate` is."""
+    total = functools.reduce(jnp.add, (term.astype(accumulation_dtype(dtype)) for term in terms))
+    return (total if gate is None else jnp.where(gate == 0, 0, total)).astype(dtype)
+
+
+def cast(x: jax.Array, dtype: Any) -> jax.Array:
+    """`astype` by a primitive, since IREE's own code for Vulkan has no 16-bit types."""
+    return x if x.dtype == dtype else add(x, dtype=dtype)

@@ -103,7 +103,7 @@ class Device:
         """A buffer in host memory that the device can use, and its bytes."""
         self.enter()
         try:
-            buffer = self._allocator.allocate_buffer(HOST_MEMORY, MAPPABLE, size)
+            buffer = self._allocator.allocate_buffer(HOST_MEMORY | self.backend.caching, MAPPABLE, size)
         except RuntimeError:
             raise no_room("the host", size) from None
         return buffer, _bytes_of(buffer)
@@ -118,6 +118,12 @@ class Device:
             return self.hal.from_dlpack_capsule(capsule).get_buffer()
         except FAILURES as error:
             raise DragonError(f"device {self.name}: cannot share a tensor: {first_line(error)}") from error
+
+    def address_of(self, buffer: Any) -> int:
+        """That of a buffer in this CUDA GPU's memory."""
+        view = rt.HalBufferView(buffer, (buffer.byte_length(),), rt.HalElementType.UINT_8)
+        index = int(self.name.partition(":")[2])
+        return dlpack.address_in(self.hal.create_dlpack_capsule(view, dlpack.CUDA, index))
 
     @functools.cached_property
     def _staging(self) -> tuple[Any, np.ndarray]:

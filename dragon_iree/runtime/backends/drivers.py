@@ -30,6 +30,8 @@ class Backend:
     # The most bytes in one tensor, and the most that B, T, D or N may be.
     binding_bytes: int | None = None
     longest_axis: int | None = None
+    # A further type of the host memory that the device uses. Without it, CUDA's is slow for the host to read.
+    caching: int = 0
 
 
 def _create(driver: Any, index: int) -> Any:
@@ -62,7 +64,8 @@ def _cuda_gpu(index: int, threads: int | None) -> Backend:
     # CUDA's stream-ordered pool hands its memory back after every call, which is slow.
     rt.flags.parse_flags("--cuda_async_allocations=false")
     hal = _create(rt.get_driver("cuda"), index)
-    return Backend(hal, polls=True, enter=functools.partial(cuda.make_current, index))
+    enter = functools.partial(cuda.make_current, index)
+    return Backend(hal, polls=True, enter=enter, caching=int(rt.MemoryType.HOST_CACHED))
 
 
 def _vulkan_adapter(index: int, threads: int | None) -> Backend:

@@ -96,9 +96,9 @@ def _vulkan_lacks(target: Target, device: str) -> str | None:
         if getattr(adapter, limit) < target.needs[limit]:
             return f"it needs {target.needs[limit]} {what}, and {device} has {getattr(adapter, limit)}"
     if matrices := target.needs.get("cooperative"):
-        side, subgroup = matrices["side"], matrices["subgroup"]
-        if side not in adapter.matrix_sides:
-            return f"{device} reports no {side} x {side} f16 cooperative matrices"
+        side, subgroup, element = matrices["side"], matrices["subgroup"], matrices.get("element", "f16")
+        if side not in {"f16": adapter.matrix_sides, "bf16": adapter.bf16_sides}[element]:
+            return f"{device} reports no {side} x {side} {element} cooperative matrices"
         if subgroup not in adapter.subgroups:
             sizes = ", ".join(map(str, adapter.subgroups)) or "no choice"
             return f"it needs subgroups of {subgroup}, and {device} offers {sizes}"

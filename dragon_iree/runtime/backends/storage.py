@@ -34,10 +34,13 @@ class Storage:
     exit Python clears attributes in any order, but it frees a tuple from the end. So the device leads each.
     """
 
-    __slots__ = ("__weakref__", "_held", "_home", "_view", "size")
+    __slots__ = ("__weakref__", "_held", "_home", "_view", "address", "size")
 
-    def __init__(self, device: Device, buffer: Any, size: int, home: Shelf | None = None) -> None:
-        self._held, self.size = (device.hal, buffer, buffer.ref), size
+    def __init__(
+        self, device: Device, buffer: Any, size: int, home: Shelf | None = None, address: int = 0
+    ) -> None:
+        """`address` is that of a buffer in the host's memory."""
+        self._held, self.size, self.address = (device.hal, buffer, buffer.ref), size, address
         self._home = None if home is None else home.weakly
         self._view: tuple[Any, Any, Any] = device.hal, None, None
         device.holders.add(self)

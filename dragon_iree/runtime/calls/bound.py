@@ -2,7 +2,7 @@
 
 import operator
 import time as clock
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from dragon_iree.runtime._array import DeviceArray
 from dragon_iree.runtime.backends.storage import Pool, Storage
 from dragon_iree.runtime.calls import by_name
 from dragon_iree.runtime.calls.engine import Engine
-from dragon_iree.runtime.calls.executable import Call, Slot
+from dragon_iree.runtime.calls.executable import Call, Signature, Slot
 
 _STORAGE = operator.attrgetter("_storage")
 # By name, storage in the host's memory and the array that is there.
@@ -25,8 +25,8 @@ Windows = dict[str, tuple[Storage, np.ndarray]]
 class _Turn(NamedTuple):
     inputs: Windows
     results: Windows
-    # For each of the two places of the state.
-    calls: dict[Any, list[Call]]
+    # For each of the two places of the state: IREE's calls, or a graph.
+    calls: dict[Any, Any]
 
 
 class Bound:
@@ -60,6 +60,8 @@ class Bound:
                 )
         self._held: dict[str, DeviceArray] = {name: given[name] for name in held} | self._state
         self._signatures += [engine.signature(then, first.batch, first.time)] if then else []
+        has_graphs = engine.graphs and all(engine.graphs.has(each.name) for each in self._signatures)
+        self._graphs = engine.graphs if has_graphs else None
         self._usages = [engine.usage[each.name] for each in self._signatures]
 
         def array_of(size: int) -> DeviceArray:
@@ -91,26 +93,31 @@ class Bound:
         device, windows = self._engine.device, {}
         for name, shape, dtype, size in slots:
             buffer, window = device.allocate_shared(whole := -(-size // 4) * 4)
-            windows[name] = Storage(device, buffer, whole), window[:size].view(dtype).reshape(shape)
+            storage = Storage(device, buffer, whole, address=window.ctypes.data)
+            windows[name] = storage, window[:size].view(dtype).reshape(shape)
         return windows
 
-    def _calls(self, number: int) -> list[Call]:
+    def _calls(self, number: int) -> Any:
         """Those of a turn. In each odd one the state lies in the spares."""
         turn, earlier = self._turns[number], self._turns[number - 1].results if number else {}
         read, written = (self._held, self._held | self._spares)[:: -1 if number % 2 else 1]
         inputs = {name: storage for name, (storage, _) in (earlier | turn.inputs).items()}
         results = {name: storage for name, (storage, _) in turn.results.items()}
-        calls: list[Call] = []
+        calls: list[tuple[Signature, list[Storage]]] = []
         for signature in self._signatures:
             storages = [
                 *(read[name]._storage if name in read else inputs[name] for name, *_ in signature.inputs),
                 *(results.get(name) or written[name]._storage for name, *_ in signature.results),
                 self._scratch._storage,
             ]
-            follows = bool(number or calls)
-            calls.append((signature, self._executable.arguments(signature, storages, follows=follows)))
+            calls.append((signature, storages))
             read = written
-        return calls
+        if self._graphs:
+            return self._graphs.capture(calls)
+        return [
+            (signature, self._executable.arguments(signature, storages, follows=bool(number or place)))
+            for place, (signature, storages) in enumerate(calls)
+        ]
 
     def _write(self, number: int, inputs: Mapping[str, Any]) -> None:
         if number == len(self._turns):
@@ -128,22 +135,38 @@ class Bound:
             window[...] = array
             self._usages[0].bytes_to_device += window.nbytes
 
+    def _prepared(self, turns: Sequence[Mapping[str, Any]]) -> Iterator[Any]:
+        """Writes each turn's inputs, and gives its calls."""
+        places = self._engine.device.timeline.failures, *map(_STORAGE, self._arrays)
+        for number, inputs in enumerate(turns):
+            self._write(number, inputs)
+            if places not in (known := self._turns[number].calls):
+                if len(known) > 1:
+                    known.clear()
+                known[places] = self._calls(number)
+            yield known[places]
+
+    def _replay(self, turns: Sequence[Mapping[str, Any]]) -> None:
+        """The GPU starts on a turn while the next is prepared."""
+        assert self._graphs
+        try:
+            for graph in self._prepared(turns):
+                self._graphs.launch(graph)
+        finally:
+            self._graphs.wait()
+
+    def _submit(self, turns: Sequence[Mapping[str, Any]]) -> None:
+        calls: list[Call] = [call for own in self._prepared(turns) for call in own]
+        submitted, count = clock.perf_counter(), len(turns)
+        self._executable.submit_each(calls, count * self._expected)
+        # One slow call must not make the next ones sleep for long.
+        self._expected = min((clock.perf_counter() - submitted) / count, 1.25 * self._expected + 1e-4)
+
     def _in_turn(self, turns: Sequence[Mapping[str, Any]]) -> list[dict[str, np.ndarray]]:
         """Queues a call for each dict of inputs, and waits once. Each takes the results of the one before."""
         began, state, device, count = clock.perf_counter(), self._state, self._engine.device, len(turns)
         with device.lock:
-            places, calls = (device.timeline.failures, *map(_STORAGE, self._arrays)), []
-            for number, inputs in enumerate(turns):
-                self._write(number, inputs)
-                if places not in (known := self._turns[number].calls):
-                    if len(known) > 1:
-                        known.clear()
-                    known[places] = self._calls(number)
-                calls += known[places]
-            submitted = clock.perf_counter()
-            self._executable.submit_each(calls, count * self._expected)
-            # One slow call must not make the next ones sleep for long.
-            self._expected = min((clock.perf_counter() - submitted) / count, 1.25 * self._expected + 1e-4)
+            (self._replay if self._graphs else self._submit)(turns)
             for name, spare in self._spares.items() if count % 2 else ():
                 state[name]._storage, spare._storage = spare._storage, state[name]._storage
             results = [

@@ -47,6 +47,8 @@ class Engine:
         with device.lock:
             self.executable = Executable(vmfb, device, manifest.iree_version, weights)
         self._signatures: dict[Any, Signature] = {}
+        # `Graphs`, where the module is a model's on CUDA.
+        self.graphs: Any = None
 
     def _remembered(self, key: Any, signature: Signature) -> Signature:
         if len(self._signatures) >= MOST_REMEMBERED:

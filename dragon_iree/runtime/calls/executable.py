@@ -15,6 +15,7 @@ from iree.runtime.version import VERSION
 from dragon_iree._core.dtypes import ELEMENTS
 from dragon_iree._core.errors import DragonError
 from dragon_iree.bundle import Entry, Tensor
+from dragon_iree.bundle._schedule import HELD_BUFFERS
 from dragon_iree.runtime.backends.device import Device, first_line
 from dragon_iree.runtime.backends.storage import Storage
 from dragon_iree.runtime.backends.timeline import FAILURES
@@ -121,6 +122,14 @@ class Executable:
             arguments.push_int(number)
         self._context.invoke(self._function(function), arguments, results)
         return results
+
+    @functools.cached_property
+    def addresses(self) -> list[int]:
+        """On CUDA, those of the buffers that the module holds, in the order of its schedule's `weights`."""
+        buffers = self._call(HELD_BUFFERS)
+        return [
+            self._device.address_of(buffers.get_as_object(at, rt.HalBuffer)) for at in range(len(buffers))
+        ]
 
     def signature(self, entry: Entry, batch: int, time: int) -> Signature:
         inputs, results = (

@@ -37,10 +37,14 @@ class Scheduled:
         except msgspec.MsgspecError as error:
             raise DragonError(f"{file.name}: cannot be read as a schedule: {error}; build it again") from None
         self._loaded: dict[Kernel, Any] = {}
-        self._signatures: dict[tuple[str, int, int], Signature] = {}
+        self._signatures: dict[tuple[Any, ...], Signature] = {}
 
-    def signature(self, entry: Entry, batch: int, time: int) -> Signature:
-        if known := self._signatures.get(key := (entry.name, batch, time)):
+    def has(self, name: str) -> bool:
+        return name in self._schedule.entries
+
+    def signature(self, entry: Entry, batch: int, time: int, in_place: tuple[bool, ...] = ()) -> Signature:
+        """For a model, `in_place` says of each result whether it has its input's storage."""
+        if known := self._signatures.get(key := (entry.name, batch, time, in_place)):
             return known
         check_rows(self._manifest, batch, time)
         inputs, results = (
@@ -51,7 +55,7 @@ class Scheduled:
         with self._lock:
             if len(self._signatures) >= MOST_REMEMBERED:
                 self._signatures.clear()
-            commands = None if is_empty else self._commands(entry, batch, time)
+            commands = None if is_empty else self._commands(entry, batch, time, in_place)
             known = self._signatures[key] = Signature(
                 entry.name, commands, inputs, results, scratch, batch, time
             )
@@ -62,14 +66,15 @@ class Scheduled:
         self._driver.enter()
         return self._driver.load(self._vmfb[start : start + length], kernel.name, kernel.shared_bytes)
 
-    def _commands(self, entry: Entry, batch: int, time: int) -> _Commands:
+    def _commands(self, entry: Entry, batch: int, time: int, in_place: tuple[bool, ...]) -> _Commands:
         steps, driver, kernels = self._schedule.entries[entry.name], self._driver, self._schedule.kernels
         used = {kernels[each.kernel] for each in steps.commands if isinstance(each, Launch)}
         if missing := used - self._loaded.keys():
             # The driver compiles each on its first load, which takes a second or so.
             with ThreadPoolExecutor() as pool:
                 self._loaded |= zip(missing, pool.map(self._load, missing), strict=True)
-        size, none = _formula.operands(steps.formula, batch, time), len(entry.inputs) + len(entry.results) + 1
+        # The last address of a call is 0.
+        size, none = _formula.operands(steps.formula, batch, time, in_place), -1
 
         def places(command: Launch | Fill | Copy) -> list[tuple[int, str]]:
             if isinstance(command, Launch):
@@ -104,7 +109,7 @@ class Scheduled:
         return _Commands(buffers, numbers, parameters, pointers, list(queue))
 
     def call(self, signature: Signature, addresses: Sequence[int], stream: int) -> None:
-        """`addresses` are the inputs', the results' and the scratch's. Only `stream` may use them next."""
+        """`addresses` are in the order of the schedule's places. Only `stream` may use them next."""
         commands: _Commands = signature.function
         with self._lock:
             self._driver.enter()

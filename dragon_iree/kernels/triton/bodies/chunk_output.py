@@ -10,7 +10,15 @@ import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import head_decay, token_weights
 from dragon_iree.kernels.triton.bodies.epilogues import columns_of, first_position, rotated, through_relu
-from dragon_iree.kernels.triton.bodies.tiles import matrices, own_tiles, state_index, store_term, tokens
+from dragon_iree.kernels.triton.bodies.tiles import (
+    matrices,
+    own_tiles,
+    prefetch,
+    span_of,
+    state_index,
+    store_term,
+    tokens,
+)
 
 
 @triton.jit
@@ -26,9 +34,11 @@ def _states(
 
 
 @triton.jit
-def _read(X, States, bh, state, t, column, total, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr):
-    """total + X S, or total + X S'"""
-    for k in range(0, X.COLUMNS, X.C):
+def _read(X, States, bh, state, t, column, span, total, TRANSPOSED: tl.constexpr, PRECISION: tl.constexpr):
+    """total + X S, or total + X S', over a `span` of X's columns."""
+    # Around a loop that may be empty, ptxas would wait for each matmul.
+    tl.assume(span[0] < span[1])
+    for k in range(span[0], span[1], X.C):
         if TRANSPOSED:
             S = States.load(state, column, k).T
         else:
@@ -40,7 +50,7 @@ def _read(X, States, bh, state, t, column, total, TRANSPOSED: tl.constexpr, PREC
 @triton.jit
 def chunk_output(
     x, states, scores, y, decay, starts, lengths, bv, ds, probe, dgate, position, units, rest, out, terms,
-    B, T, tiles, y_share, probe_share, first, has_ds,
+    B, T, tiles, splits, y_share, probe_share, first, has_ds,
     H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
     OVERLAP: tl.constexpr, PACKED: tl.constexpr, PARTS: tl.constexpr, LOOPS: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
@@ -50,7 +60,7 @@ def chunk_output(
 
     With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
     With `dgate`, dQ goes on through rope and the ReLU, and `out` is the projection's dz. With RESTARTS, that
-    rope has the `starts` too.
+    rope has the `starts` too. With `splits`, out is [B,H,splits,T,WIDTH], a part for each span of K.
     """
     TRANSPOSED: tl.constexpr = FORM == "query"
     WHICH: tl.constexpr = "b" if FORM == "value" else "a"
@@ -72,19 +82,24 @@ def chunk_output(
         Probe = tokens(probe, B * H // probe_share, T, WIDTH, BM, BN, TMA)
     if dgate is not None:
         DGate = tokens(dgate, B * H, T, WIDTH, BM, BN, TMA, PARTS)
-    Out = tokens(out, B * H, T, WIDTH, BM, BN, TMA and FORM != "value", PARTS)
+    spans = 1 if splits is None else splits
+    Out = tokens(out, B * H * spans, T, WIDTH, BM, BN, TMA and FORM != "value" and splits is None, PARTS)
 
     for turn in tl.range(own_tiles(tiles, LOOPS), num_stages=OVERLAP):
         tile = tl.program_id(0) + turn * tl.num_programs(0)
-        column, t, bh = tile % across * BN, tile // across % down * BM, tile // across // down
+        split, place = tile % spans, tile // spans
+        column, t, bh = place % across * BN, place // across % down * BM, place // across // down
+        span = (0, K) if splits is None else span_of(split, splits, K, RK)
+        if dgate is not None:
+            prefetch(dgate, bh, T, t, column, WIDTH, BM, BN)
         c = t // CHUNK
         start, stop = c * CHUNK, tl.minimum(c * CHUNK + CHUNK, T)
         total, dg = tl.zeros((BM, BN), tl.float32), 0.0
         # A scan with no initial state stored nothing for the chunk that it entered first.
         entered = chunks - 1 - c if FORM == "value" else c
-        if entered + first > 0:
+        if splits is not None or entered + first > 0:
             state = state_index(bh, c, chunks, PACKED)
-            total = _read(X, States, bh, state, t, column, total, TRANSPOSED, PRECISION)
+            total = _read(X, States, bh, state, t, column, span, total, TRANSPOSED, PRECISION)
             g, rows = head_decay(decay, starts, lengths, bh, T, H), t + tl.arange(0, BM)
             if probe is not None:
                 along = tl.sum(total * Probe.load(bh // probe_share, t, column), 1)
@@ -92,11 +107,14 @@ def chunk_output(
             total *= token_weights(g, rows, WHICH, CHUNK)[:, None]
         if FORM == "query":
             if c < chunks - 1 + has_ds:
-                total = _read(BV, DS, bh, bh * chunks + c, t, column, total, True, PRECISION)
+                total = _read(BV, DS, bh, bh * chunks + c, t, column, span, total, True, PRECISION)
 
         # A is zero above its diagonal.
         low = t if FORM == "value" else start
         high = tl.minimum(t + BM, stop) if FORM == "context" else stop
+        if splits is not None:
+            # The first span is the shortest.
+            high = tl.where(split == 0, high, low)
         for step in range(low // BK, tl.cdiv(high, BK)):
             s = step * BK
             if FORM == "value":
@@ -111,6 +129,6 @@ def chunk_output(
                 done = rotated(done, at, units, rest, n, WIDTH, -1)
             if dgate is not None:
                 done = through_relu(done, DGate.load(bh, t, n))
-            Out.store(bh, t, n, done)
+            Out.store(bh * spans + split, t, n, done)
         if probe is not None:
             store_term(terms, tile, tiles, B, H, dg)

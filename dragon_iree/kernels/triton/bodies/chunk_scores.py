@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import causal, head_decay, lags, within_documents
-from dragon_iree.kernels.triton.bodies.tiles import store_term, tokens
+from dragon_iree.kernels.triton.bodies.tiles import span_of, store_term, tokens
 
 
 @triton.jit
@@ -19,30 +19,73 @@ def _place(tile, T, CHUNK: tl.constexpr, SIDE: tl.constexpr):
 
 
 @triton.jit
+def _products(Q, bh, t, s, span, PRECISION: tl.constexpr):
+    """Q[t] Q[s]' over a span of the latents."""
+    qq = tl.zeros((Q.R, Q.R), tl.float32)
+    tl.assume(span[0] < span[1])
+    if t == s:
+        for n in range(span[0], span[1], Q.C):
+            q = Q.load(bh, t, n)
+            qq = tl.dot(q, q.T, qq, input_precision=PRECISION)
+    else:
+        for n in range(span[0], span[1], Q.C):
+            qq = tl.dot(Q.load(bh, t, n), Q.load(bh, s, n).T, qq, input_precision=PRECISION)
+    return qq
+
+
+@triton.jit
+def partial_scores(
+    query, parts, B, T, splits, H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
+    SIDE: tl.constexpr, DEPTH: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
+):  # fmt: skip
+    """parts [B,H,splits,T,CHUNK] = Q Q' for each span of the latents. The last program does nothing."""
+    if tl.program_id(0) < tl.num_programs(0) - 1:
+        split = tl.program_id(0) % splits
+        bh, start, row, column = _place(tl.program_id(0) // splits, T, CHUNK, SIDE)
+        if start + row < T:
+            Q, span = tokens(query, B * H, T, N, SIDE, DEPTH, TMA), span_of(split, splits, N, DEPTH)
+            qq = _products(Q, bh, start + row, start + column, span, PRECISION)
+            Parts = tokens(parts, B * H * splits, T, CHUNK, SIDE, SIDE, False)
+            Parts.store(bh * splits + split, start + row, column, qq)
+
+
+@triton.jit
+def _weighted(qq, g, a, e, bh, t, s, B, T, H: tl.constexpr, CHUNK: tl.constexpr):
+    R: tl.constexpr = qq.shape[0]
+    C: tl.constexpr = qq.shape[1]
+    E = causal(within_documents(qq, g, t, s), g, lags(g, t, s, R, C), CHUNK, FEWER=1)
+    if e is not None:
+        tokens(e, B * H, T, CHUNK, R, C, False).store(bh, t, s % CHUNK, E)
+    tokens(a, B * H, T, CHUNK, R, C, False).store(bh, t, s % CHUNK, g.g * E)
+
+
+@triton.jit
 def chunk_scores(
-    tile, query, decay, starts, lengths, a, e, B, T,
+    tile, query, parts, decay, starts, lengths, a, e, B, T, splits,
     H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
     SIDE: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """E[t,s] = g^(t-s-1) Q[t] Q[s]' for s < t, and A = g E. E's mirror tiles are left unwritten."""
+    """E[t,s] = g^(t-s-1) Q[t] Q[s]' for s < t, and A = g E. E's mirror tiles are left unwritten.
+
+    Unless `splits` is 0, the products are the sums of `parts`.
+    """
     bh, start, row, column = _place(tile, T, CHUNK, SIDE)
     t, s = start + row, start + column
     if t < T:
-        Q, A = tokens(query, B * H, T, N, SIDE, BK, TMA), tokens(a, B * H, T, CHUNK, SIDE, SIDE, False)
-        qq = tl.zeros((SIDE, SIDE), tl.float32)
-        if row == column:
-            for n in range(0, N, BK):
-                q = Q.load(bh, t, n)
-                qq = tl.dot(q, q.T, qq, input_precision=PRECISION)
+        if parts is None or splits == 0:
+            qq = _products(tokens(query, B * H, T, N, SIDE, BK, TMA), bh, t, s, (0, N), PRECISION)
+            _weighted(qq, head_decay(decay, starts, lengths, bh, T, H), a, e, bh, t, s, B, T, H, CHUNK)
         else:
-            A.store(bh, s, row, tl.zeros((SIDE, SIDE), a.dtype.element_ty))
-            for n in range(0, N, BK):
-                qq = tl.dot(Q.load(bh, t, n), Q.load(bh, s, n).T, qq, input_precision=PRECISION)
-        g = head_decay(decay, starts, lengths, bh, T, H)
-        E = causal(within_documents(qq, g, t, s, SIDE), g, lags(g, t, s, SIDE), CHUNK, FEWER=1)
-        if e is not None:
-            tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, t, column, E)
-        A.store(bh, t, column, g.g * E)
+            g = head_decay(decay, starts, lengths, bh, T, H)
+            Parts = tokens(parts, B * H * splits, T, CHUNK, SIDE // 4, SIDE, False)
+            for top in range(t, tl.minimum(t + SIDE, T), SIDE // 4):
+                total = tl.zeros((SIDE // 4, SIDE), tl.float32)
+                for split in range(splits):
+                    total += Parts.load(bh * splits + split, top, column)
+                _weighted(total, g, a, e, bh, top, s, B, T, H, CHUNK)
+        if row != column:
+            zeros = tl.zeros((SIDE, SIDE), a.dtype.element_ty)
+            tokens(a, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, s, row, zeros)
 
 
 @triton.jit
@@ -62,7 +105,7 @@ def chunk_scores_backward(
         for d in range(0, D, BK):
             dov = tl.dot(DO.load(bh, t, d), V.load(bh // share, s, d).T, dov, input_precision=PRECISION)
         g = head_decay(decay, starts, lengths, bh, T, H)
-        dov, lag = within_documents(dov, g, t, s, SIDE), lags(g, t, s, SIDE)
+        dov, lag = within_documents(dov, g, t, s), lags(g, t, s, SIDE, SIDE)
         if e is not None:
             E = tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).load(bh, t, column)
             dg = tl.sum(tl.where(lag > 0, lag * dov * E, 0.0))

@@ -42,7 +42,8 @@ def _scan(
     # Otherwise Triton carries S through the loop twice, as loaded and as multiplied, and spills both.
     S = in_mma_layout(S)
     dg = 0.0
-    for i in tl.range(chunks, num_stages=1):
+    # Addresses that were hoisted out of this loop would spill.
+    for i in tl.range(chunks, num_stages=1, disable_licm=True):
         c = chunks - 1 - i if REVERSE else i
         length = tl.minimum(CHUNK, T - c * CHUNK)
         if i + has_initial > 0:
@@ -65,8 +66,8 @@ def _scan(
 
 @triton.jit
 def chunk_states_scores(
-    query, decayed, decay, starts, lengths, initial, probe, states, final, a, e, terms,
-    B, T, has_initial, has_probe, wants_final, between,
+    query, parts, decayed, decay, starts, lengths, initial, probe, states, final, a, e, terms,
+    B, T, has_initial, has_probe, wants_final, between, splits,
     H: tl.constexpr, N: tl.constexpr, D: tl.constexpr, CHUNK: tl.constexpr, REVERSE: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, STAGES: tl.constexpr, SCAN_TMA: tl.constexpr,
     SIDE: tl.constexpr, DEPTH: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr, PACKED: tl.constexpr,
@@ -89,8 +90,9 @@ def chunk_states_scores(
         tile = tl.where(scoring, group * PAIRS + place, group * between + place - PAIRS)
     if scoring:
         chunk_scores(
-            tile, query, decay, starts, lengths, a, e, B, T, H, N, CHUNK, SIDE, DEPTH, TMA, PRECISION
-        )
+            tile, query, parts, decay, starts, lengths, a, e, B, T, splits,
+            H, N, CHUNK, SIDE, DEPTH, TMA, PRECISION,
+        )  # fmt: skip
     elif probe is not None or has_initial + wants_final + (T > CHUNK) > 0:
         # With one chunk and no state in or out, a scan has nothing to do.
         _scan(

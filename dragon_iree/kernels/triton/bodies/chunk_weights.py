@@ -53,6 +53,16 @@ def _times_power(x, g, k, MOST: tl.constexpr):
 
 
 @triton.jit
+def faded(x, g, k, most):
+    """The same for a bound that is known only at run time. It is 0 where k is not positive."""
+    square, bit = g.to(tl.float64), 1
+    while bit <= most:
+        x = tl.where(k & bit != 0, x * square.to(tl.float32), x)
+        square, bit = square * square, 2 * bit
+    return tl.where(k > 0, x, 0.0)
+
+
+@triton.jit
 def _power(g, k, CHUNK: tl.constexpr, SLOPE: tl.constexpr):
     """g^k, or its slope k g^(k-1)"""
     return k * _times_power(1.0, g, tl.maximum(k - 1, 0), CHUNK) if SLOPE else _times_power(1.0, g, k, CHUNK)
@@ -88,18 +98,18 @@ def state_weight(decay, c, CHUNK: tl.constexpr, SLOPE: tl.constexpr = False):
 
 
 @triton.jit
-def lags(decay, t, s, SIDE: tl.constexpr):
+def lags(decay, t, s, R: tl.constexpr, C: tl.constexpr):
     """t - s for a tile of scores, which is positive where M is not 0. Rows past T count as not causal."""
-    rows = t + tl.arange(0, SIDE)[:, None]
-    return tl.where(rows < decay.T, rows - s, 0) - tl.arange(0, SIDE)[None, :]
+    rows = t + tl.arange(0, R)[:, None]
+    return tl.where(rows < decay.T, rows - s, 0) - tl.arange(0, C)[None, :]
 
 
 @triton.jit
-def within_documents(x, decay, t, s, SIDE: tl.constexpr):
+def within_documents(x, decay, t, s):
     """A tile of scores, with zeros across a reset. As a part of `lags`, this would spill registers."""
     if decay.starts is not None:
-        first = document(decay, t + tl.arange(0, SIDE)) - s
-        x = tl.where(tl.arange(0, SIDE)[None, :] >= first[:, None], x, 0.0)
+        first = document(decay, t + tl.arange(0, x.shape[0])) - s
+        x = tl.where(tl.arange(0, x.shape[1])[None, :] >= first[:, None], x, 0.0)
     return x
 
 

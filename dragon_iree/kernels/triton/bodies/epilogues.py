@@ -3,8 +3,25 @@
 import triton
 import triton.language as tl
 
-# The bits of -0.0 in f16 and in bf16.
-INACTIVE = tl.constexpr(-0x8000)
+# These work on two 16-bit numbers at once, which Triton would take apart. A zero has the same bits in f16 and
+# in bf16, so both are compared as f16.
+_PAIRS = "{{ .reg .b32 zero, mask, other; mov.b32 zero, 0; {} }}".format
+# $1, but 0 where $2 is zero.
+UNLESS_ZERO = tl.constexpr(_PAIRS("set.neu.u32.f16x2 mask, $2, zero; and.b32 $0, $1, mask;"))
+# $1, but -0.0 just where $2 is zero.
+MARKED = tl.constexpr(_PAIRS(
+    "set.neu.u32.f16x2 mask, $1, zero; and.b32 other, $1, mask; "
+    "set.eq.u32.f16x2 mask, $2, zero; lop3.b32 $0, mask, 0x80008000, other, 0xCA;"
+))  # fmt: skip
+# $1, but 0 where $2 is -0.0.
+UNLESS_MARKED = tl.constexpr(_PAIRS(
+    "set.eq.u32.f16x2 mask, $2, zero; prmt.b32 other, $2, zero, 0xBB99; lop3.b32 $0, $1, mask, other, 0x70;"
+))  # fmt: skip
+
+
+@triton.jit
+def _in_pairs(CODE: tl.constexpr, x, by):
+    return tl.inline_asm_elementwise(CODE, "=r,r,r", [x.to(by.dtype), by], by.dtype, is_pure=True, pack=2)
 
 
 @triton.jit
@@ -67,17 +84,18 @@ def gate_gradients(grad, gate, gated, rate):
     """dz and the gate's gradient. In 16 bits the second is -0.0 just where the gate is 0."""
     a = gate.to(tl.float32)
     # A division takes several times the instructions.
-    root = tl.rsqrt(tl.maximum(a, 2.0**-126))
-    y = gated.to(tl.float32) * root * root
-    dgate = (y * grad).to(gate.dtype)
+    inverse = tl.inline_asm_elementwise(
+        "rcp.approx.ftz.f32 $0, $1;", "=r,r", [tl.maximum(a, 2.0**-126)], tl.float32, is_pure=True, pack=1
+    )
+    dz, dgate = grad * a * (1 / (1 - rate)), gated.to(tl.float32) * inverse * grad
     if gate.dtype.primitive_bitwidth == 16:
-        bits = dgate.to(tl.int16, bitcast=True)
-        bits = tl.where(a == 0, INACTIVE, tl.where(bits == INACTIVE, 0, bits)).to(tl.int16)
-        dgate = bits.to(gate.dtype, bitcast=True)
-    return tl.where(y == 0, 0.0, grad * a * (1 / (1 - rate))), dgate
+        dz, dgate = _in_pairs(UNLESS_ZERO, dz, gated), _in_pairs(MARKED, dgate, gate)
+    else:
+        dz = tl.where(gated == 0, 0.0, dz)
+    return dz, dgate
 
 
 @triton.jit
 def through_relu(grad, dgate):
     """The sum of both gradients of `a` where that was not 0, which `dgate` also tells."""
-    return tl.where(dgate.to(tl.int16, bitcast=True) == INACTIVE, 0.0, grad + dgate.to(tl.float32))
+    return _in_pairs(UNLESS_MARKED, grad + dgate.to(tl.float32), dgate)

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.epilogues import relu
 from dragon_iree.kernels.triton.bodies.norms import norm
-from dragon_iree.kernels.triton.bodies.tiles import matrices, tokens, vector
+from dragon_iree.kernels.triton.bodies.tiles import matrices, prefetch, span_of, tokens, vector
 
 
 @triton.jit
@@ -24,7 +24,10 @@ def layer_output(
     t, others = tile % down * BM, tile // down
     h = others // B
     bh = others % B * H + h
-    part, span = bh * splits + split, tl.cdiv(tl.cdiv(N, BN), splits) * BN
+    part, span = bh * splits + split, span_of(split, splits, N, BN)
+    for n in range(span[0], tl.minimum(span[0] + 4 * BN, span[1]), BN):
+        prefetch(rows, h, N, n, 0, D, BN, BK)
+        prefetch(decoder, h, N, n, 0, D, BN, BK)
     A = tokens(a, B * H, T, N, BM, BN, TMA)
     W, Decoder = matrices(rows, H, N, D, BN, BK, TMA), matrices(decoder, H, N, D, BN, BK, TMA)
     # It passes through `normal`, since Triton would keep a computed operand in registers, and they are full.
@@ -34,7 +37,7 @@ def layer_output(
     tl.debug_barrier()
     context = Normal.load(part, t, 0)
     level, total = tl.load(threshold), tl.zeros((BM, BK), tl.float32)
-    for n in range(split * span, tl.minimum(split * span + span, N), BN):
+    for n in range(span[0], span[1], BN):
         z = tl.dot(context, W.load(h, n, 0).to(dtype).T)
         if scales is not None:
             z *= vector(scales + h * N, n, N, BN)[None, :]
@@ -48,14 +51,17 @@ def layer_output(
 @triton.jit
 def residual_norm(
     parts, x, eps, centred, gamma, beta, out, rounded, B, T, count,
-    D: tl.constexpr, BM: tl.constexpr, BK: tl.constexpr,
+    D: tl.constexpr, BP: tl.constexpr, BK: tl.constexpr,
 ):  # fmt: skip
-    """Both results are LayerNorm(x + LayerNorm(the sum of a row's `count` parts))."""
-    t, b = tl.program_id(0) % tl.cdiv(T, BM) * BM, tl.program_id(0) // tl.cdiv(T, BM)
-    Parts, total = tokens(parts, B * count, T, D, BM, BK, False), tl.zeros((BM, BK), tl.float32)
-    for part in tl.range(count, loop_unroll_factor=4):
-        total += Parts.load(b * count + part, t, 0)
-    both = tokens(x, B, T, D, BM, BK, False).load(b, t, 0) + norm(total, eps, centred, gamma, beta, D)
+    """Both results are LayerNorm(x + LayerNorm(the sum of a token's `count` parts))."""
+    t, b, d = tl.program_id(0) % T, tl.program_id(0) // T, tl.arange(0, BK)[None, :]
+    total, residual = tl.zeros((BP, BK), tl.float32), tokens(x, B, T, D, 1, BK, False).load(b, t, 0)
+    for first in tl.range(0, count, BP, loop_unroll_factor=4):
+        part = first + tl.arange(0, BP)[:, None]
+        total += tl.load(
+            parts + ((b * count + part).to(tl.int64) * T + t) * D + d, (part < count) & (d < D), 0.0
+        )
+    both = residual + norm(tl.sum(total, 0, keep_dims=True), eps, centred, gamma, beta, D)
     normal = norm(both, eps, centred, gamma, beta, D)
-    tokens(out, B, T, D, BM, BK, False).store(b, t, 0, normal)
-    tokens(rounded, B, T, D, BM, BK, False).store(b, t, 0, normal)
+    tokens(out, B, T, D, 1, BK, False).store(b, t, 0, normal)
+    tokens(rounded, B, T, D, 1, BK, False).store(b, t, 0, normal)

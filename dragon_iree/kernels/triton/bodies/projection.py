@@ -10,6 +10,7 @@ from dragon_iree.kernels.triton.bodies.tiles import (
     in_mma_layout,
     matrices,
     padded,
+    prefetch,
     side_by_side,
     tokens,
     vector,
@@ -73,7 +74,7 @@ def project(
 ):  # fmt: skip
     """out = mask * (x W + bias - threshold), or mask * grad, where the ReLU is active; times any `gate`.
 
-    With both, `dgate` is the first with grad for its gate. With no bias, out = mask * x W.
+    With both, `dgate` is the first with grad for its gate. With no bias, out = x W.
     A `seed` adds dropout, and with `gated` this is `gate_backward`.
 
     A program takes BN latents of one head through one of `groups` spans of the tokens, so its bias and
@@ -88,20 +89,28 @@ def project(
     bh, t = first // down * H + h, first % down * BM
 
     RESIDENT: tl.constexpr = BK >= D and PRECISION != "planes"
+    if RESIDENT:
+        prefetch(weight, h, D, 0, n, N, BK, BN)
     Out = tokens(out, B * H, T, N, BM, BN, TMA and RESIDENT)
     if dgate is not None:
         DGate = tokens(dgate, B * H, T, N, BM, BN, TMA and RESIDENT)
-    m, columns = vector(mask, n, N, BN), n + tl.arange(0, BN)
-    total = tl.zeros((BN,), tl.float32)
-    if _any(m != 0) == 0:
+    columns, total = n + tl.arange(0, BN), tl.zeros((BN,), tl.float32)
+    if mask is None:
+        is_dead: tl.constexpr = False
+    else:
+        m = vector(mask, n, N, BN)
+        is_dead, masked = _any(m != 0) == 0, _any((m != 1) & (columns < N)) != 0
+    if is_dead:
         for _ in range(tiles):
             Out.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
             if dgate is not None:
                 DGate.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
             bh, t = next_tokens(bh, t, T, H, BM)
     else:
-        X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BM, BK, TMA)
         W = matrices(weight, H, D, N, min(BK, 32) if RESIDENT else BK, BN, TMA)
+        if RESIDENT:
+            w = _resident(W, h, 0, n, BK)
+        X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BM, BK, TMA)
         if grad is not None:
             Grad = tokens(grad, B * H, T, N, BM, BN, TMA and RESIDENT)
         if gate is not None:
@@ -112,12 +121,9 @@ def project(
             chance = tl.load(rate)
         if seed is not None:
             first_seed, second_seed = tl.load(seed), tl.load(seed + 1)
-        if RESIDENT:
-            w = _resident(W, h, 0, n, BK)
         if bias is not None:
             # Subtracted, since Triton would turn an addend into a second accumulator, and there is no room.
             level = tl.load(threshold) - vector(bias + h * N, n, N, BN)
-        masked = _any((m != 1) & (columns < N)) != 0
         # Only a loop that names its stages loads ahead what no matmul takes.
         for _ in tl.range(tiles, num_stages=STAGES if RESIDENT and TMA else None):
             z = tl.zeros((BN, BM), tl.float32)
@@ -135,8 +141,9 @@ def project(
             else:
                 y = tl.where(z <= level[:, None], 0.0, Grad.load(bh, t, n).T.to(tl.float32))
             # The work after each matmul is what limits this kernel, and a mask of ones would double it.
-            if masked:
-                y = tl.where((m == 0)[:, None], 0.0, y * m[:, None])
+            if mask is not None:
+                if masked:
+                    y = tl.where((m == 0)[:, None], 0.0, y * m[:, None])
             if seed is not None:
                 lines = bh * T + t + tl.arange(0, BM)
                 y = dropped(y, lines[None, :], columns[:, None], first_seed, second_seed, chance)
@@ -171,12 +178,11 @@ def input_gradient(
     h = rest // B
     bh = rest % B * H + h
     DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H * stacked(PRECISION), D, N, BN, BK, TMA)
-    live = live_tiles(mask, N, BK)
     dx = tl.zeros((BM, BN), tl.float32)
     span = tl.cdiv(tl.cdiv(N, BK), splits)
     start, stop = split * span, tl.minimum(split * span + span, tl.cdiv(N, BK))
     while start < stop:
-        first, end = next_run(live, start, stop)
+        first, end = next_run(live_tiles(mask, N, BK), start, stop)
         for k in range(first, end):
             dx = add_matmul(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
         start = end

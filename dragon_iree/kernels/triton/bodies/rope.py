@@ -5,7 +5,7 @@ import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.epilogues import cos_sin, first_position, relu
 from dragon_iree.kernels.triton.bodies.projection import in_registers, next_tokens
-from dragon_iree.kernels.triton.bodies.tiles import matrices, padded, side_by_side, tokens, vector
+from dragon_iree.kernels.triton.bodies.tiles import matrices, padded, prefetch, side_by_side, tokens, vector
 
 
 @triton.jit
@@ -19,28 +19,29 @@ def _level(threshold, bias, mask, h, latents, N: tl.constexpr):
 
 @triton.jit
 def _held(
-    weight, rows, scales, h, latents, dtype: tl.constexpr,
-    D: tl.constexpr, N: tl.constexpr, D0: tl.constexpr, DEPTH: tl.constexpr,
+    weight, rows, scales, h, n, dtype: tl.constexpr,
+    D: tl.constexpr, N: tl.constexpr, BN: tl.constexpr, D0: tl.constexpr, DEPTH: tl.constexpr,
 ):  # fmt: skip
-    """DEPTH of each latent's weights, in registers. They are joined from thin tiles, or would spill.
+    """DEPTH weights of the even and of the odd latents, in registers. A whole tile would spill as it loads.
 
     They come from `weight`, [H,D,N], or else from `rows`, [H,N,D], and their `scales`.
     """
     if DEPTH > 32:
-        left = _held(weight, rows, scales, h, latents, dtype, D, N, D0, DEPTH // 2)
-        right = _held(weight, rows, scales, h, latents, dtype, D, N, D0 + DEPTH // 2, DEPTH // 2)
-        w = side_by_side(left, right)
+        even, odd = _held(weight, rows, scales, h, n, dtype, D, N, BN, D0, DEPTH // 2)
+        more = _held(weight, rows, scales, h, n, dtype, D, N, BN, D0 + DEPTH // 2, DEPTH // 2)
+        even, odd = side_by_side(even, more[0]), side_by_side(odd, more[1])
     else:
-        at, live, d = h * N + latents, latents < N, D0 + tl.arange(0, DEPTH)[None, :]
+        latents, d = n + tl.arange(0, BN)[None, :], D0 + tl.arange(0, DEPTH)[:, None]
         if weight is None:
-            places = rows + at[:, None].to(tl.int64) * D + d
+            places = rows + (h * N + latents).to(tl.int64) * D + d
         else:
-            places = weight + (h * D + d) * N + latents[:, None]
-        w = tl.load(places, live[:, None] & (d < D), 0).to(tl.float32)
+            places = weight + (h * D + d) * N + latents
+        w = tl.load(places, (latents < N) & (d < D), 0).to(tl.float32)
         if scales is not None:
-            w *= tl.load(scales + at, live, 0.0)[:, None]
-        w = in_registers(w, dtype)
-    return w
+            w *= tl.load(scales + h * N + latents, latents < N, 0.0)
+        even, odd = w.reshape(DEPTH, BN // 2, 2).split()
+        even, odd = in_registers(even.T, dtype), in_registers(odd.T, dtype)
+    return even, odd
 
 
 @triton.jit
@@ -56,14 +57,18 @@ def project_rope(
     """
     across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
     n, others = tl.program_id(0) % across * BN, tl.program_id(0) // across
-    h, span = others % H, tl.cdiv(B * down, groups)
+    h = others % H
+    if weight is None:
+        prefetch(rows, h, N, n, 0, D, BN, BK)
+    else:
+        prefetch(weight, h, D, 0, n, N, BK, BN)
+    pairs = n + 2 * tl.arange(0, BN // 2)
+    dtype: tl.constexpr = a.dtype.element_ty
+    w_even, w_odd = _held(weight, rows, scales, h, n, dtype, D, N, BN, 0, BK)
+    span = tl.cdiv(B * down, groups)
     first = others // H * span
     bh, t = first // down * H + h, first % down * BM
     X, A = tokens(x, B * X_HEADS, T, padded(D, TMA), BM, BK, TMA), tokens(a, B * H, T, N, BM, BN, TMA)
-    pairs = n + 2 * tl.arange(0, BN // 2)
-    dtype: tl.constexpr = a.dtype.element_ty
-    w_even = _held(weight, rows, scales, h, pairs, dtype, D, N, 0, BK)
-    w_odd = _held(weight, rows, scales, h, pairs + 1, dtype, D, N, 0, BK)
     level_even = _level(threshold, bias, mask, h, pairs, N)
     level_odd = _level(threshold, bias, mask, h, pairs + 1, N)
     if weight is not None:

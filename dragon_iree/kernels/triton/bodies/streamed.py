@@ -11,7 +11,7 @@ from dragon_iree.kernels.triton.bodies.epilogues import (
     relu,
     rotated,
 )
-from dragon_iree.kernels.triton.bodies.tiles import matrices, own_tiles, padded, tokens, vector
+from dragon_iree.kernels.triton.bodies.tiles import matrices, own_tiles, padded, prefetch, tokens, vector
 
 
 @triton.jit
@@ -43,6 +43,10 @@ def project(
         first, t, others = tile % across * BN, tile // across % down * BM, tile // across // down
         h, b = others // B, others % B
         bh, whole = b * H + h, tl.zeros((BM, BN), tl.float32)
+        if gate is not None:
+            prefetch(gate, bh, T, t, first, N, BM, BN)
+        if gated is not None:
+            prefetch(gated, bh, T, t, first, N, BM, BN)
         for d in range(0, D, BK):
             whole = tl.dot(X.load(bh // share, t, d), W.load(h, d, first), whole)
         for part in tl.static_range(PARTS):

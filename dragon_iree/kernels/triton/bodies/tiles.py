@@ -99,6 +99,19 @@ def matrices(
     return _stack(pointer, count, tl.full((), ROWS, tl.int32), ROWS % R != 0, COLUMNS, R, C, TMA)
 
 
+@triton.jit
+def prefetch(pointer, index, rows, row, column, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr):
+    """Brings a tile of [any, rows, COLUMNS] into L2, for a load that Triton cannot make ahead."""
+    LINE: tl.constexpr = min(1024 // pointer.dtype.element_ty.primitive_bitwidth, C)
+    line = tl.arange(0, R * C // LINE)
+    r, c = line // (C // LINE), line % (C // LINE) * LINE
+    corner = pointer + (tl.cast(index, tl.int64) * rows + row) * COLUMNS + column
+    places = corner + (tl.minimum(r, rows - 1 - row) * COLUMNS + tl.minimum(c, COLUMNS - 1 - column))
+    tl.inline_asm_elementwise(
+        "prefetch.global.L2 [$1]; mov.b32 $0, 0;", "=r,l", [places], tl.int32, is_pure=False, pack=1
+    )
+
+
 @triton.constexpr_function
 def padded(columns, tma, precision=""):
     """The width of a projection's x. It is copied to wider rows if the copy engine can then read it."""
@@ -118,6 +131,16 @@ def pad(x, out, lines, COLUMNS: tl.constexpr, WIDER: tl.constexpr, BM: tl.conste
 def own_tiles(tiles, LOOPS: tl.constexpr):
     """How many this program takes. A loop that is known to run once keeps fewer addresses in registers."""
     return tl.cdiv(tiles - tl.program_id(0), tl.num_programs(0)) if LOOPS else 1
+
+
+@triton.jit
+def span_of(split, splits, LENGTH: tl.constexpr, STEP: tl.constexpr):
+    """The start and the end of one of `splits` spans of an axis, in whole STEPs.
+
+    None is empty, unless there are more spans than steps.
+    """
+    steps = tl.cdiv(LENGTH, STEP)
+    return split * steps // splits * STEP, (split + 1) * steps // splits * STEP
 
 
 @triton.jit
