@@ -32,7 +32,10 @@ from dragon_iree.kernels.triton.tiling import Tile, Tiling
 
 PLAN, TIMES = "plan.json", "times.json"
 # Inputs that have one value throughout, and those that come from a ReLU.
-FILLED, SPARSE = {"mask": 1, "decay": 1, "bias": 0, "threshold": 0, "rest": 0, "rate": 0.1}, ("a", "ay")
+FILLED, SPARSE = (
+    {"mask": 1, "decay": 1, "bias": 0, "threshold": 0, "rest": 0, "rate": 0.1, "filled": 16},
+    ("a", "ay"),
+)
 REPEATS = 12
 
 
@@ -79,12 +82,7 @@ def _build_one(folder: Path, candidate: Candidate, shape: tuple[int, ...]) -> di
             raise DragonError(f"it spills {spilled} bytes")
         (folder / (file := hashlib.sha256(kernel.ptx.encode()).hexdigest()[:12])).write_text(kernel.ptx)
         results = {key: Array(prefix + key, *each) for key, each in launch.results.items()}
-        # The only input that a launch makes by itself is a mask.
-        buffers = [
-            each if hasattr(each, "name") else Array("mask", each.shape, F32)
-            for each in launch.inputs.values()
-        ]
-        buffers += results.values()
+        buffers = [*launch.inputs.values(), *results.values()]
         if kernel.descriptor_bytes:
             buffers.append(Array(prefix, (launch.programs * kernel.descriptor_bytes // 4,), F32))
         launches.append({

@@ -30,9 +30,10 @@ SUITES = {
     "model-gpu": Suite("model"),
     "model-cpu": Suite("model", rounds=15),
     "model-loss": Suite("model", rounds=1),
-    "generation-gpu": Suite("generation", workers=2),
+    "generation-gpu": Suite("generation", workers=8),
     "generation-cpu": Suite("generation", rounds=5),
     "training": Suite("training", workers=1),
+    "training-cpu": Suite("training", rounds=9),
     "export": Suite("export", rounds=9),
     "startup": Suite("startup", rounds=1),
 }
@@ -85,7 +86,7 @@ def main() -> None:
         step.add_argument("folder", type=Path)
     for step in (running, reporting):
         step.add_argument("--results", type=Path, help="the JSON; by default the suite's own, in results/")
-    running.add_argument("--text", type=Path, help="what `training` trains on, and `model-loss` scores")
+    running.add_argument("--text", type=Path, help="what a suite trains on, or `model-loss` scores")
     running.add_argument("--only", default="", help="a regular expression for the rows and contenders to run")
     running.add_argument("--seconds", type=float, default=3600, help="give up on what is unfinished by then")
     running.add_argument("--workers", type=int, help="jobs at once on a GPU; each takes 6 GB, or 35 to train")

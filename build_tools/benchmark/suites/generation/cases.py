@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from build_tools.benchmark.suites.generation import trained
 from build_tools.benchmark.suites.model import cases
-from build_tools.benchmark.suites.model.cases import CUDA, Case, ours
+from build_tools.benchmark.suites.model.cases import CUDA, Case, Contender, ours
 
 
 class Row(NamedTuple):
     name: str
-    # "generate", "fork" or "feed".
+    # "generate", "fork", "feed" or "serve".
     call: str
     rows: int
     # The tokens that a call reads, and those that it samples.
@@ -24,19 +25,36 @@ ROWS = [
     *(Row(f"`feed` of {time}", "feed", 1, time) for time in (2, 16, 512)),
     *(Row(f"a step of {rows} rows", "feed", rows, 1) for rows in (8, 64)),
 ]
+ON_A_GPU = [
+    Row("`feed` of 4,096", "feed", 1, 4096),
+    Row("`serve`, a token for 64 clients", "serve", 64, 7, 500),
+]
+PEER = Contender("PyTorch, CUDA graphs", {})
 # A case's `time` and `calls` are those of the tokens that its rows take theirs from.
 SUITES = {
     "generation-cpu": Case("3M", "3M", "f32", 2048, 1, [
         ours("f32", "cpu"),
         ours("int8, bf16 state", "cpu", weights="int8", state="bf16"),
     ]),
-    "generation-gpu": Case("25M", "25M", "bf16", 2048, 1, [
+    "generation-gpu": Case("25M", "trained.safetensors", "bf16", 4096, 1, [
         CUDA,
         ours("CUDA, bf16 state", "cuda-sm90", dtype="bf16", state="bf16"),
-        ours("Vulkan", "vulkan-desktop", weights="bf16"),
+        ours("Vulkan", "vulkan-cooperative", dtype="bf16"),
+        PEER,
     ]),
 }  # fmt: skip
 
 
+def rows_of(suite: str) -> list[Row]:
+    return ROWS + ON_A_GPU * (suite == "generation-gpu")
+
+
+def enters(contender: Contender, row: Row) -> bool:
+    return contender != PEER or row.call != "serve"
+
+
 def build(suite: str, folder: Path) -> None:
-    cases.build_each([SUITES[suite]], folder)
+    case = SUITES[suite]
+    cases.build_each([case if case.model == "3M" else trained.stand_in(case, folder)], folder)
+    if case.model != "3M":
+        (folder / case.model).unlink()

@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 
 from build_tools.benchmark.results import Record
-from build_tools.benchmark.suites.generation.cases import ROWS, SUITES, Row
+from build_tools.benchmark.suites.generation import clients, peer, trained
+from build_tools.benchmark.suites.generation.cases import PEER, SUITES, Row, enters, rows_of
 from build_tools.benchmark.suites.model import cases, contenders
 from build_tools.benchmark.suites.model.cases import Case, Contender
+from build_tools.benchmark.suites.ops import problem
 from build_tools.benchmark.timing import Job, Turn
 from dragon_iree import models, reference
 
 # A stream reads this many tokens in a turn, or one call's, so that its tail is folded as often as in use.
 STEPS = 64
-REPEATS = 5
+REPEATS, TRIALS = 5, 3
+# The server's. A reply is text, and at this one a trained model writes no byte that is not.
+TEMPERATURE = 0.5
 # Ids to their logits in float64.
 Oracle = Callable[[np.ndarray], np.ndarray]
 # It gives the seconds of one call, and a verdict.
@@ -35,19 +39,39 @@ def _timed(call: Callable[[], Any], count: int) -> tuple[float, Any]:
     return statistics.median(times), result
 
 
-def _generate(row: Row, model: models.Model, text: np.ndarray, oracle: Oracle, dtype: str) -> Trial:
+def _sampled(prompt: np.ndarray, tokens: Any, seed: int, oracle: Oracle, dtype: str) -> tuple[float, float]:
     """A token is right if its draw lies in its share of the oracle's distribution."""
+    logits = oracle(np.append(prompt, tokens)[:-1])[len(prompt) - 1 :]
+    odds, at = np.exp(logits - np.logaddexp.reduce(logits, 1)[:, None]), (np.arange(len(tokens)), tokens)
+    ends, draws = odds.cumsum(1)[at], np.random.default_rng(seed).random(len(tokens))
+    return reference.judge(draws, draws.clip(ends - odds[at], ends), dtype, head_axis=None, each_element=True)
 
+
+def _generate(row: Row, model: models.Model, text: np.ndarray, oracle: Oracle, dtype: str) -> Trial:
     def call() -> list[int]:
         return list(model.generate_tokens(text[: row.read], row.sampled, seed=0))
 
     def trial() -> tuple[float, tuple[float, float]]:
         seconds, tokens = _timed(call, 1 if row.sampled > 1 else REPEATS)
-        logits = oracle(np.append(text[: row.read], tokens)[:-1])[row.read - 1 :]
-        odds, at = np.exp(logits - np.logaddexp.reduce(logits, 1)[:, None]), (np.arange(row.sampled), tokens)
-        ends, draws = odds.cumsum(1)[at], np.random.default_rng(0).random(row.sampled)
-        nearest = draws.clip(ends - odds[at], ends)
-        return seconds, reference.judge(draws, nearest, dtype, head_axis=None, each_element=True)
+        return seconds, _sampled(text[: row.read], tokens, 0, oracle, dtype)
+
+    return trial
+
+
+def _serve(row: Row, server: clients.Server, text: np.ndarray, oracle: Oracle, dtype: str) -> Trial:
+    """From the first request to the last reply. Each has a prompt of its own, and the last is checked."""
+    prompts, common = [text[at : at + row.read] for at in range(row.rows)], {"temperature": TEMPERATURE}
+    requests = [
+        common | {"prompt": each.tolist(), "max_tokens": row.sampled, "seed": seed}
+        for seed, each in enumerate(prompts)
+    ]
+
+    def trial() -> tuple[float, tuple[float, float]]:
+        seconds, replies = _timed(lambda: server.ask(requests), 1)
+        texts = list(map(clients.text_of, replies))
+        assert {len(each) for each in texts} == {row.sampled}
+        given = prompts[-1], list(texts[-1].encode()), row.rows - 1
+        return seconds / row.sampled, _sampled(*given, lambda ids: oracle(ids) / TEMPERATURE, dtype)
 
     return trial
 
@@ -79,27 +103,44 @@ def _feed(row: Row, model: models.Model, text: np.ndarray, oracle: Oracle, dtype
 
 
 def _contend(row: Row, case: Case, contender: Contender, bundles: Path) -> Turn:
-    options = contender.variant["bundle"]
-    model = models.load(bundles / contender.folder, options["target"].partition("-")[0])
+    options, text = contender.variant.get("bundle", {}), cases.tokens(case).ravel()
+    if contender == PEER:
+        model: Any = peer.Model(case)
+    else:
+        load = clients.Server if row.call == "serve" else models.load
+        model = load(bundles / contender.folder, options["target"].partition("-")[0])
 
     def oracle(ids: np.ndarray) -> np.ndarray:
         return contenders.oracle(case, ids, case.thresholds, options.get("weights") == "int8")[0]
 
-    prepare = {"generate": _generate, "fork": _fork, "feed": _feed}[row.call]
-    trial = prepare(row, model, cases.tokens(case).ravel(), oracle, options.get("state", case.dtype))
+    prepare: Any = {"generate": _generate, "fork": _fork, "feed": _feed, "serve": _serve}[row.call]
+    trial = prepare(row, model, text, oracle, options.get("state", case.dtype))
     trial()
 
     def turn() -> Record:
-        seconds, (error, limit) = trial()
-        return {"milliseconds": 1000 * seconds, "error": error, "error_share": error / limit}
+        # A CPU's suite takes several turns instead.
+        times, verdicts = zip(
+            *(trial() for _ in range(1 if problem.DEVICE == "cpu" else TRIALS)), strict=True
+        )
+        error, limit = max(verdicts)
+        return {"milliseconds": 1000 * statistics.median(times), "error": error, "error_share": error / limit}
 
     return turn
 
 
+def _sparsity(case: Case) -> Turn:
+    _, shares = contenders.oracle(case, cases.tokens(case).ravel()[:512], case.thresholds, False)
+    return lambda: {"not_zero": shares}
+
+
 def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
-    case = SUITES[suite]
-    return [
+    case, jobs = SUITES[suite], []
+    if case.model != "3M":
+        case = trained.train(case, folder, text)
+        jobs.append(Job({"name": "sparsity"}, functools.partial(_sparsity, case)))
+    return jobs + [
         Job({"row": row.name, **each._asdict()}, functools.partial(_contend, row, case, each, folder))
-        for row in ROWS
+        for row in rows_of(suite)
         for each in case.contenders
+        if enters(each, row)
     ]

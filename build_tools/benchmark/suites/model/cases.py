@@ -10,7 +10,7 @@ import safetensors.numpy
 from build_tools.benchmark.results import ROOT
 from dragon_iree import models
 
-LAYERS = 6
+LAYERS, EXAMPLE = 6, ROOT / "examples" / "bdh-3m.safetensors"
 # The 25M model's H, D and N.
 HEADS, EMBD, LATENT = 4, 256, 8192
 # With weights of this deviation x W is standard normal. A quarter pass the first threshold, and a fifth
@@ -33,6 +33,7 @@ class Contender(NamedTuple):
 
 class Case(NamedTuple):
     name: str
+    # "3M", "25M", or the path of a checkpoint.
     model: str
     dtype: str
     # The tokens in one call, and the calls in one turn.
@@ -47,8 +48,8 @@ class Case(NamedTuple):
 
 def tensors(model: str) -> dict[str, np.ndarray]:
     """The 25M model is random. Its weights repeat a pattern of prime length, so its bundles compress well."""
-    if model == "3M":
-        saved = safetensors.numpy.load_file(ROOT / "examples" / "bdh-3m.safetensors")
+    if model != "25M":
+        saved = safetensors.numpy.load_file(EXAMPLE if model == "3M" else model)
         return {name: tensor.astype(np.float32) for name, tensor in saved.items()}
     random = np.random.default_rng(0)
 
@@ -61,8 +62,8 @@ def tensors(model: str) -> dict[str, np.ndarray]:
 
 
 def tokens(case: Case) -> np.ndarray:
-    """[calls, 1, time]. The trained model reads Shakespeare."""
-    if case.model == "3M":
+    """[calls, 1, time]. A trained model reads Shakespeare."""
+    if case.model != "25M":
         text = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")["tokens"]
     else:
         text = np.random.default_rng(1).integers(256, size=case.calls * case.time)

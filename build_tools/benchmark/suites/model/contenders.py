@@ -41,7 +41,7 @@ def _arrays(case: Case, int8: bool = False) -> tuple[dict[str, np.ndarray], list
     return tensors | formula.rope_table(tensors), formula.state_shapes(*tensors["encoder"].shape)
 
 
-def _in_torch(case: Case, dtype: Any, sums: Any, int8: bool = False) -> tuple[dict[str, Any], list[Any]]:
+def in_torch(case: Case, dtype: Any, sums: Any, int8: bool = False) -> tuple[dict[str, Any], list[Any]]:
     arrays, shapes = _arrays(case, int8)
     weights = {name: torch.from_numpy(array).to(problem.DEVICE, dtype) for name, array in arrays.items()}
     return weights, [
@@ -54,7 +54,7 @@ def oracle(
     case: Case, tokens: np.ndarray, thresholds: Any, int8: bool
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The logits in float64, and the share of each activation that is not zero. int8 is another model."""
-    (weights, states), shares = _in_torch(case, torch.float64, torch.float64, int8), []
+    (weights, states), shares = in_torch(case, torch.float64, torch.float64, int8), []
 
     def each_layer(x: Any, state: Any, turn: Any) -> Any:
         *after, active = formula.layer(
@@ -84,7 +84,7 @@ def _ours(case: Case, folder: Path, target: str) -> Start:
 
 
 def _torch(case: Case, name: str, tuned: bool = False, **form: Any) -> Start:
-    weights, states = _in_torch(case, problem.TYPES[case.dtype], torch.float32)
+    weights, states = in_torch(case, problem.TYPES[case.dtype], torch.float32)
     on_gpu, options = problem.DEVICE == "cuda", {"max_autotune": tuned, "coordinate_descent_tuning": tuned}
     position = torch.zeros((), dtype=torch.int64, device=problem.DEVICE)
     # The tokens and the logits pass through pinned memory, so that a graph can hold both copies.

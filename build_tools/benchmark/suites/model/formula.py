@@ -44,8 +44,9 @@ def _step(on: Framework, q: Any, v: Any, state: Any, form: str) -> tuple[Any, An
     if form == "late write":
         # A compiler copies a state that is read before it is overwritten. So a token is written by the next.
         rho = _add_outer(rho, *last)
-        return (q.mT * rho).sum(1)[:, None], [rho, _kept(last[0], q), _kept(last[1], v)]
-    return q @ rho if form == "product" else (q.mT * rho).sum(1)[:, None], [_add_outer(rho, q, v), *last]
+        return (q.mT * rho).sum(-2)[..., None, :], [rho, _kept(last[0], q), _kept(last[1], v)]
+    context = q @ rho if form == "product" else (q.mT * rho).sum(-2)[..., None, :]
+    return context, [_add_outer(rho, q, v), *last]
 
 
 def _chunks(on: Framework, q: Any, v: Any, state: Any, chunk: int) -> tuple[Any, Any]:
@@ -69,7 +70,7 @@ def layer(
     form: str = "",
     chunk: int = 0,
 ) -> tuple[Any, Any, Any]:
-    """x is [T,D], in the dtype of the state. Also returns a, the query and a * y, for their sparsity."""
+    """x is [T,D], or for a step [B,1,1,D], in the dtype of the state. Also returns a, the query and a * y."""
     dtype, (cos, sin) = weights["encoder"].dtype, turn
     v = on.cast(x, dtype)
     a = on.relu(v @ weights["encoder"] - thresholds[0])
@@ -77,15 +78,15 @@ def layer(
     q = on.xp.stack([even * cos - odd * sin, odd * cos + even * sin], -1).reshape(a.shape)
     c, state = _chunks(on, q, v, state, chunk) if chunk else _step(on, q, v, state, form)
     ay = a * on.relu(on.cast(_norm(on, c, x.dtype), dtype) @ weights["encoder_v"] - thresholds[1])
-    merged = on.cast(ay @ weights["decoder"].reshape(state[0].shape), x.dtype).sum(0)
+    merged = on.cast(ay @ weights["decoder"].reshape(state[0].shape[-3:]), x.dtype).sum(-3).reshape(x.shape)
     return _norm(on, x + _norm(on, merged, x.dtype), x.dtype), state, (a, q, ay)
 
 
 def forward(
     on: Framework, each_layer: Any, weights: Arrays, tokens: Any, position: Any, states: list[Any]
 ) -> tuple[Any, list[Any]]:
-    """One row of `tokens`. `each_layer(x, state, turn)` gives the next x and state."""
-    at, sums = (position + on.arange(len(tokens))) % POSITIONS, states[0][0].dtype
+    """`tokens` is [T] or [B,1,1]. `each_layer(x, state, turn)` gives the next x and state."""
+    at, sums = (position + on.arange(tokens.shape[-1])) % POSITIONS, states[0][0].dtype
     x, turn, finals = (
         _norm(on, weights["embed.weight"][tokens], sums),
         (weights["cos"][at], weights["sin"][at]),

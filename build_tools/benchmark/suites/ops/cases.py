@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from build_tools.benchmark.suites.ops.rows import OURS, ROWS, Row
+from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, ROWS, Row
 from dragon_iree.conformance import _timing as work
 
 WORKLOADS = work.RECURRENT, work.RECURRENT_TRAINING, work.LOWRANK, work.LOWRANK_TRAINING
@@ -14,6 +14,7 @@ SCALING = "NumPy, scaling only"
 ENTRIES = [
     *(f"=relu_lowrank{suffix}" for suffix in ("", "_backward_x_weight")),
     *(f"=recurrent_attention{suffix}" for suffix in ("", "_step", "_backward_query_value", "_backward")),
+    "=recurrent_attention_backward_scores",
 ]
 
 
@@ -67,6 +68,8 @@ def _cuda(row: Row) -> list[Contender]:
             for each in precisions
         ),
     ]
+    if row.workload == work.RECURRENT_TRAINING and row.dtype == "bf16":
+        contenders += [Contender(AUTOGRAD, {})]
     # fla has no gradient for a decay that is constant over the tokens.
     if row.workload.op == "recurrent_attention" and "decay" not in row.workload.gradients:
         sizes = ((1,) if one_token else (64, 128))[: len(chunks)]

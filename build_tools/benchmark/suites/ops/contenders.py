@@ -12,8 +12,9 @@ import torch
 from build_tools.benchmark.suites.ops import numpy_peer, problem
 from build_tools.benchmark.suites.ops.cases import SCALING, Contender, bundle_name
 from build_tools.benchmark.suites.ops.formulas import FORMULAS, Arrays, Framework, with_gradients
-from build_tools.benchmark.suites.ops.rows import OURS, Row
+from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, Row
 from dragon_iree import runtime
+from dragon_iree import torch as in_torch
 from dragon_iree.conformance._timing import place
 
 
@@ -28,6 +29,19 @@ def _ours(row: Row, inputs: Arrays, bundles: Path, **variant: str) -> Prepared:
     call = row.workload.bind(
         module, place(module, {name: problem.to_numpy(array) for name, array in inputs.items()})
     )
+    return Prepared(call, call)
+
+
+def _autograd(row: Row, inputs: Arrays, bundles: Path) -> Prepared:
+    in_torch.use(bundles / row.bundle)
+    query, value = (inputs[name].requires_grad_() for name in ("query", "value"))
+
+    def call() -> Arrays:
+        context, final = in_torch.recurrent_attention(query, value, inputs["rho"], inputs["decay"])
+        dquery, dvalue = torch.autograd.grad(context, (query, value), inputs["grad_context"])
+        problem.synchronize()
+        return {"context": context.detach(), "final": final.detach(), "dquery": dquery, "dvalue": dvalue}
+
     return Prepared(call, call)
 
 
@@ -148,6 +162,7 @@ def _fla(row: Row, inputs: Arrays, chunk: int) -> Prepared:
 def prepare(contender: Contender, row: Row, inputs: Arrays, bundles: Path) -> Prepared:
     ways: dict[str, Callable[..., Prepared]] = {
         OURS: functools.partial(_ours, bundles=bundles),
+        AUTOGRAD: functools.partial(_autograd, bundles=bundles),
         "torch.compile": functools.partial(_torch, mode="default"),
         "torch.compile max-autotune": functools.partial(_torch, mode="max-autotune"),
         "PyTorch": functools.partial(_torch, mode=None),

@@ -9,7 +9,7 @@ from build_tools.benchmark import machine
 from build_tools.benchmark.results import Record
 from build_tools.benchmark.suites.ops import contenders, problem
 from build_tools.benchmark.suites.ops.cases import SCALING, SUITES, Contender
-from build_tools.benchmark.suites.ops.rows import OURS, PEERS, ROWS, Row
+from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, PEERS, ROWS, Row
 from build_tools.benchmark.timing import Job, Turn
 from dragon_iree import runtime
 from dragon_iree.conformance import _timing as work
@@ -31,7 +31,7 @@ def _contend(row: Row, contender: Contender, bundles: Path) -> Turn:
 
     def turn() -> Record:
         record: Record = {"error_share": share, "milliseconds": median_ms(call, SECONDS)}
-        return record | ({"kernels": machine.kernels(call)} if contender.name == OURS else {})
+        return record | ({"kernels": machine.kernels(call)} if contender.name in (OURS, AUTOGRAD) else {})
 
     return turn
 

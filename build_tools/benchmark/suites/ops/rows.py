@@ -18,6 +18,7 @@ SHAPES = {
     "train": Shape(8, 4, 512, 8192, 256),
     "long": Shape(1, 4, 4096, 8192, 256),
     "small": Shape(2, 8, 128, 64, 128),
+    "short": Shape(1, 4, 64, 8192, 256),
     "step": Shape(1, 4, 1, 8192, 256),
     "cpu": Shape(1, 4, 512, 2048, 128),
 }
@@ -44,6 +45,7 @@ class Row(NamedTuple):
 ROWS = [
     Row(work.RECURRENT, "train", "bf16"),
     Row(work.RECURRENT, "long", "bf16"),
+    Row(work.RECURRENT, "short", "bf16"),
     Row(work.RECURRENT_TRAINING, "train", "bf16"),
     Row(work.RECURRENT_ALL, "train", "bf16"),
     Row(work.LOWRANK, "train", "bf16"),
@@ -56,5 +58,5 @@ ROWS = [
     Row(work.RECURRENT, "small", "bf16"),
     Row(work.LOWRANK, "small", "bf16"),
 ]
-OURS = "dragon_iree"
+OURS, AUTOGRAD = "dragon_iree", "dragon_iree.torch"
 PEERS = ("torch.compile", "torch.compile max-autotune", "jax.jit", "fla")

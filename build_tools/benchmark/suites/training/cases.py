@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 OURS, TUNED, PLAIN = "dragon_iree", "tuned PyTorch", "plain PyTorch"
-SM80, UNFUSED, RECOMPUTE = (f"{OURS}, {how}" for how in ("cuda-sm80", "fused=False", "recompute=True"))
+SM80, UNFUSED, RECOMPUTE, PACKED = (
+    f"{OURS}, {how}" for how in ("cuda-sm80", "fused=False", "recompute=True", "packed")
+)
 JAX, TUNED_JAX = f"{OURS}.jax", "tuned JAX"
 CURVES, STEPS, SEEDS = "loss curve", 300, (0, 1, 2)
 
@@ -17,30 +19,40 @@ class Case(NamedTuple):
     batch: int
     time: int
     contenders: tuple[str, ...] = (OURS, TUNED)
+    # CUDA runs under bf16 autocast, and a CPU in f32.
+    device: str = "cuda"
 
     @property
     def sizes(self) -> dict[str, Any]:
         return {"heads": self.heads, "embd": self.embd, "latent": self.latent}
 
     def bundle(self, contender: str) -> str:
-        return "-".join(map(str, (*self.sizes.values(), "cuda-sm80" if contender == SM80 else "cuda-sm90")))
+        return "-".join(map(str, (*self.sizes.values(), self.target(contender))))
+
+    def target(self, contender: str) -> str:
+        return "cpu" if self.device == "cpu" else "cuda-sm80" if contender == SM80 else "cuda-sm90"
 
 
 # The curves are made with the first.
 CASES = [
-    Case("25M", 4, 256, 8192, 32, 512, (OURS, SM80, UNFUSED, RECOMPUTE, TUNED, PLAIN, JAX, TUNED_JAX)),
+    Case(
+        "25M", 4, 256, 8192, 32, 512, (OURS, PACKED, SM80, UNFUSED, RECOMPUTE, TUNED, PLAIN, JAX, TUNED_JAX)
+    ),
     Case("long", 4, 256, 8192, 4, 4096),
     Case("few", 4, 256, 8192, 4, 128),
     Case("3M", 4, 128, 2048, 32, 512),
     Case("D384", 6, 384, 4096, 16, 512),
     Case("D512", 8, 512, 4096, 16, 512),
     Case("odd", 4, 204, 3264, 32, 256),
+    Case("widest", 4, 256, 262144, 1, 2048, (RECOMPUTE,)),
 ]
+SUITES = {"training": CASES, "training-cpu": [Case("3M", 4, 128, 2048, 4, 256, (OURS, TUNED, PLAIN), "cpu")]}
 ENTRIES = {
+    PACKED: {"layer_backward_scores_reset"},
     RECOMPUTE: {"layer_stateless", "layer_backward_recompute_stateless"},
     UNFUSED: {
         *("relu_lowrank_rotated", "relu_lowrank_rotated_backward_x_weight"),
-        *("recurrent_attention_stateless", "recurrent_attention_backward_stateless"),
+        "recurrent_attention_backward_stateless_scores",
         *("relu_lowrank_gated_per_head", "relu_lowrank_gated_backward_x_weight_per_head"),
         *("merge_heads", "merge_heads_backward"),
     },
@@ -50,12 +62,15 @@ ENTRIES = {
 def build(suite: str, folder: Path) -> None:
     from dragon_iree import compiler
 
-    bundles: dict[str, tuple[Case, set[str]]] = {}
-    for case in CASES:
+    bundles: dict[str, tuple[dict[str, Any], set[str]]] = {}
+    for case in SUITES[suite]:
         usual = {"layer_backward_keeping" if case.time > 512 else "layer_backward_scores"}
+        usual = {"layer_stateless", "layer_backward_stateless"} if case.device == "cpu" else usual
         for name in (each for each in case.contenders if each.startswith(OURS)):
-            bundles.setdefault(case.bundle(name), (case, set()))[1].update(ENTRIES.get(name, usual))
-    for name, (case, entries) in bundles.items():
+            own = {"target": case.target(name), "dtype": "f32" if case.device == "cpu" else "bf16"}
+            bundles.setdefault(case.bundle(name), (own | case.sizes, set()))[1].update(
+                ENTRIES.get(name, usual)
+            )
+    for name, (options, entries) in bundles.items():
         print(name, flush=True)
-        options: dict[str, Any] = {"target": name[name.index("cuda") :], "dtype": "bf16", **case.sizes}
         compiler.build(folder / name, **options, entries=[f"={each}" for each in entries], modules_only=True)

@@ -14,13 +14,17 @@ from torch import Tensor
 from build_tools.benchmark import machine
 from build_tools.benchmark.results import Record
 from build_tools.benchmark.suites.training import cases
-from build_tools.benchmark.suites.training.cases import CASES, OURS, PLAIN, TUNED, Case
-from build_tools.benchmark.suites.training.plain import Plain, Tuned
+from build_tools.benchmark.suites.training.cases import CASES, OURS, PLAIN, SUITES, TUNED, Case
+from build_tools.benchmark.suites.training.plain import Frugal, Plain, Tuned
 from build_tools.benchmark.timing import Job, Turn
-from dragon_iree import reference
 from dragon_iree.torch import BDH, use
 
 REPEATS = 11
+# In a packed row: the mean length of a document, and the most padding.
+DOCUMENT, PADDING = 100, 32
+# Past this many latents in a head, the f32 model would not fit a GPU whole.
+WIDE = 2**16
+EXACT = "f32"
 MODELS: dict[str, Any] = {
     cases.UNFUSED: functools.partial(BDH, fused=False),
     cases.RECOMPUTE: functools.partial(BDH, recompute=True),
@@ -32,76 +36,91 @@ MODELS: dict[str, Any] = {
 class Trainee:
     """Each starts from the same parameters. Our fused layers need no torch.compile, and the others get it."""
 
-    def __init__(self, case: Case, name: str, bundles: Path, autocast: bool = True) -> None:
+    def __init__(self, case: Case, name: str, bundles: Path) -> None:
         if name.startswith(OURS):
             use(bundles / case.bundle(name))
         torch.manual_seed(0)
-        self.model, self._autocast = MODELS.get(name, BDH)(**case.sizes, dropout=0).to("cuda"), autocast
-        compiles = autocast and name in (cases.UNFUSED, PLAIN, TUNED)
+        kind = (Frugal if case.latent > WIDE else Plain) if name == EXACT else MODELS.get(name, BDH)
+        with torch.device(case.device):
+            self.model = kind(**case.sizes, dropout=0).to(case.device)
+        self._autocast, compiles = (
+            case.device == "cuda" and name != EXACT,
+            name in (cases.UNFUSED, PLAIN, TUNED),
+        )
         self._forward = torch.compile(self._loss, fullgraph=True, dynamic=False) if compiles else self._loss
 
-    def _loss(self, tokens: Tensor) -> Tensor:
-        logits, _ = self.model(tokens[:, :-1])
+    def _loss(self, tokens: Tensor, *packing: Tensor) -> Tensor:
+        logits, _ = self.model(tokens[:, :-1], None, *packing)
         return torch.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
 
-    def passes(self, tokens: Tensor) -> Tensor:
+    def passes(self, *batch: Tensor) -> Tensor:
         with torch.autocast("cuda", torch.bfloat16, enabled=self._autocast, cache_enabled=False):
-            loss = self._forward(tokens)
+            loss = self._forward(*batch)
         loss.backward()
         return loss.detach()
 
-    def step(self, tokens: Tensor) -> float:
+    def step(self, *batch: Tensor) -> float:
         """Returns when the device has finished."""
         self.model.zero_grad()
-        return self.passes(tokens).item()
+        return self.passes(*batch).item()
 
-    def captured(self, tokens: Tensor) -> Callable[[], float]:
+    def captured(self, *batch: Tensor) -> Callable[[], float]:
         """The same step as a CUDA graph."""
         self.model.zero_grad()
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            loss = self.passes(tokens)
+            loss = self.passes(*batch)
         return lambda: graph.replay() or loss.item()
 
     def gradients(self) -> list[Tensor]:
-        return [each.grad.cpu() for each in self.model.parameters()]
+        return [each.grad for each in self.model.parameters()]
 
 
-def _median_ms(step: Callable[[], float]) -> float:
+def _median_ms(step: Callable[[], float], repeats: int = REPEATS) -> float:
     times = []
-    for _ in range(1 + REPEATS):
+    for _ in range(1 + repeats):
         began = time.perf_counter()
         step()
         times.append(1000 * (time.perf_counter() - began))
     return statistics.median(times[1:])
 
 
-def _exact(case: Case, bundles: Path) -> tuple[Tensor, BDH, list[Tensor]]:
-    """The tokens, the model, and its gradients in f32."""
-    drawn = np.random.default_rng(0).integers(256, size=(case.batch, case.time + 1))
-    tokens, exact = torch.from_numpy(drawn).to("cuda"), Trainee(case, PLAIN, bundles, autocast=False)
+def _batch(case: Case, is_packed: bool = False) -> list[Tensor]:
+    """The tokens, and any `reset` and `lengths`."""
+    random = np.random.default_rng(0)
+    arrays: list[Any] = [random.integers(256, size=(case.batch, case.time + 1))]
+    if is_packed:
+        arrays += [random.random((case.batch, case.time)) < 1 / DOCUMENT]
+        arrays += [case.time - random.integers(PADDING, size=case.batch)]
+    return [torch.from_numpy(each).to(case.device) for each in arrays]
+
+
+def _exact(case: Case, bundles: Path, batch: list[Tensor]) -> tuple[BDH, list[Tensor]]:
+    """The model, and its gradients in f32."""
+    exact = Trainee(case, EXACT, bundles)
     # Row by row, to take little memory.
-    for row in tokens.split(1):
-        exact.passes(row)
-    gradients = [each / case.batch for each in exact.gradients()]
-    return tokens, exact.model.cpu(), gradients
+    for row in zip(*(each.split(1) for each in batch), strict=True):
+        exact.passes(*row)
+    return exact.model, [(each / case.batch).cpu() for each in exact.gradients()]
 
 
-def _worst(found: Iterable[Any], expected: list[Tensor]) -> float:
-    return max(reference.judge(*pair, head_axis=None).error for pair in zip(found, expected, strict=True))
+def _worst(found: Iterable[Tensor], expected: list[Tensor]) -> float:
+    """A NaN in any is the worst."""
+    pairs = ((own, right.to(own.device)) for own, right in zip(found, expected, strict=True))
+    return torch.stack([(own - right).norm() / right.norm() for own, right in pairs]).max().item()
 
 
 def _contend_in_jax(case: Case, name: str, bundles: Path) -> Turn:
     from build_tools.benchmark.suites.training import in_jax
 
-    tokens, model, expected = _exact(case, bundles)
+    model, expected = _exact(case, bundles, batch := _batch(case))
+    params = {key: each.detach().numpy() for key, each in model.cpu().named_parameters()}
     torch.cuda.empty_cache()
-    params = {key: each.detach().numpy() for key, each in model.named_parameters()}
     bundle = bundles / case.bundle(name) if name == cases.JAX else None
-    step, size = in_jax.step(model.config, bundle, params, tokens.cpu().numpy())
+    step, size = in_jax.step(model.config, bundle, params, batch[0].cpu().numpy())
 
     def turn() -> Record:
         milliseconds, (loss, gradients) = _median_ms(lambda: float(step()[0])), step()
-        error = _worst((np.asarray(gradients[key]) for key in params), expected)
+        error = _worst((torch.from_numpy(np.array(gradients[key])) for key in params), expected)
         times = dict.fromkeys(("milliseconds", "launched_ms"), milliseconds)
         return times | {"loss": float(loss), "error": error, "bytes": size}
 
@@ -111,24 +130,27 @@ def _contend_in_jax(case: Case, name: str, bundles: Path) -> Turn:
 def _contend(case: Case, name: str, bundles: Path) -> Turn:
     if name in (cases.JAX, cases.TUNED_JAX):
         return _contend_in_jax(case, name, bundles)
-    (tokens, _, expected), trainee = _exact(case, bundles), Trainee(case, name, bundles)
+    batch = _batch(case, name == cases.PACKED)
+    expected, trainee = _exact(case, bundles, batch)[1], Trainee(case, name, bundles)
     torch.cuda.empty_cache()
-    trainee.step(tokens)
+    (step := functools.partial(trainee.step, *batch))()
     torch.cuda.empty_cache()
 
     def error() -> float:
         return _worst(trainee.gradients(), expected)
 
-    def turn() -> Record:
-        step = functools.partial(trainee.step, tokens)
-        torch.cuda.reset_peak_memory_stats()
-        record: Record = {"launched_ms": _median_ms(step), "loss": step(), "error": error()}
-        record |= {"bytes": torch.cuda.max_memory_allocated(), "kernels": machine.kernels(step, 2)}
-        record["graph_ms"] = _median_ms(trainee.captured(tokens))
-        fastest = min(record["launched_ms"], record["graph_ms"])
-        return record | {"milliseconds": fastest, "error": max(record["error"], error())}
+    def on_a_cpu() -> Record:
+        return {"milliseconds": _median_ms(step, 1), "loss": step(), "error": error()}
 
-    return turn
+    def turn() -> Record:
+        torch.cuda.reset_peak_memory_stats()
+        record: Record = {"launched_ms": _median_ms(step), "bytes": torch.cuda.max_memory_allocated()}
+        record |= {"loss": step(), "error": error(), "kernels": machine.kernels(step, 2)}
+        record["graph_ms"] = _median_ms(trainee.captured(*batch))
+        fastest = min(record["launched_ms"], record["graph_ms"])
+        return record | {"milliseconds": fastest, "error": float(np.max([record["error"], error()]))}
+
+    return on_a_cpu if case.device == "cpu" else turn
 
 
 def _curves(text: Path, name: str, bundles: Path) -> Turn:
@@ -149,13 +171,15 @@ def _curves(text: Path, name: str, bundles: Path) -> Turn:
 
 
 def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
-    if not (text and text.is_file()):
-        raise SystemExit("training: needs --text, a file to train on")
     jobs = [
         Job({"row": case.name, "name": name}, functools.partial(_contend, case, name, folder))
-        for case in CASES
+        for case in SUITES[suite]
         for name in case.contenders
     ]
+    if suite == "training-cpu":
+        return jobs
+    if not (text and text.is_file()):
+        raise SystemExit("training: needs --text, a file to train on")
     curves = (
         Job({"row": cases.CURVES, "name": name}, functools.partial(_curves, text, name, folder))
         for name in (OURS, TUNED)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
+from torch.utils.checkpoint import checkpoint
 
 from dragon_iree.torch import BDH
 
@@ -17,20 +18,38 @@ LONG, CHUNK = 1024, 512
 class Plain(BDH):
     """It shares only the parameters and their first values with ours."""
 
-    def forward(self, tokens: Tensor, *unused: Any, **options: Any) -> tuple[Tensor, None]:
-        (batch, time), width = tokens.shape, self.lm_head.shape[:1]
+    def _merged(self, x: Tensor, cos: Tensor, sin: Tensor, joined: Any, heads: slice = slice(None)) -> Tensor:
+        a = torch.relu(x @ self.encoder[heads])
+        even, odd = a[..., ::2], a[..., 1::2]
+        query = torch.stack([even * cos - odd * sin, odd * cos + even * sin], 4).flatten(3).to(a.dtype)
+        scores = (query @ query.mT).tril(-1)
+        context = (scores if joined is None else scores * joined) @ x
+        ay = self.drop(a * torch.relu(layer_norm(context, x.shape[3:]) @ self.encoder_v[heads]))
+        decoder = self.decoder.unflatten(0, (len(self.encoder), -1))[heads].flatten(0, 1)
+        return ay.transpose(1, 2).reshape(*x.shape[:3], -1) @ decoder
+
+    def forward(self, tokens: Tensor, state: Any = None, reset: Any = None, lengths: Any = None) -> Any:
+        time, width, joined = tokens.shape[1], self.lm_head.shape[:1], None
+        if reset is not None:
+            documents = reset.cumsum(1)[:, None, None]
+            joined = documents == documents.mT
         turns = torch.arange(time, device=tokens.device)[:, None] * self.attn.freqs[..., ::2] % 1
         cos, sin = torch.cos(2 * torch.pi * turns), torch.sin(2 * torch.pi * turns)
         x = layer_norm(self.embed(tokens), width)[:, None]
         for _ in range(self.layers):
-            a = torch.relu(x @ self.encoder)
-            even, odd = a[..., ::2], a[..., 1::2]
-            query = torch.stack([even * cos - odd * sin, odd * cos + even * sin], 4).flatten(3).to(a.dtype)
-            context = (query @ query.mT).tril(-1) @ x
-            ay = self.drop(a * torch.relu(layer_norm(context, width) @ self.encoder_v))
-            merged = ay.transpose(1, 2).reshape(batch, 1, time, -1) @ self.decoder
-            x = layer_norm(x + layer_norm(merged, width), width)
-        return x[:, 0] @ self.lm_head, None
+            x = layer_norm(x + layer_norm(self._merged(x, cos, sin, joined), width), width)
+        logits = x[:, 0] @ self.lm_head
+        if lengths is not None:
+            logits = logits * (torch.arange(time, device=tokens.device) < lengths[:, None])[..., None]
+        return logits, None
+
+
+class Frugal(Plain):
+    """For the widest model. It holds the neurons of one head of one layer at a time."""
+
+    def _merged(self, *given: Any) -> Any:
+        merged, heads = super()._merged, range(len(self.encoder))
+        return sum(checkpoint(merged, *given, slice(h, h + 1), use_reentrant=False) for h in heads)
 
 
 def _attend(query: Tensor, x: Tensor) -> Tensor:
