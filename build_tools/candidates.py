@@ -27,6 +27,9 @@ CALLS: dict[str, Callable[[Any, Any], Any]] = {
         on, e.c, e.weight, e.relu, e.grad, e.a, summed=False
     ),
     "gate_backward": lambda on, e: projection.gate_backward(on, e.x, e.weight, e.a, e.ay, e.dropout.rate),
+    "project_rope_gate_backward": lambda on, e: projection.project_rope_gate_backward(
+        on, e.x, e.weight, e.relu, e.rope, e.x, e.weight, e.ay, e.dropout.rate
+    ),
     "input_gradient": lambda on, e: projection.input_gradient(on, e.grad, e.weight, e.relu.mask, 1),
     "weight_gradient": lambda on, e: projection.weight_gradient(on, e.c, e.grad, e.relu.mask),
     "chunk_scores": lambda on, e: attention.chunk_states_scores(
@@ -67,7 +70,9 @@ def _hopper(kernel: str, embd: int) -> list[Tile]:
             else [tall, Tile(64, 128, 128, 4, 4, tma=True)]
         )
     if kernel == "latent_gradient":
-        return [pair, replace(pair, parts=2), replace(pair, parts=4)] * (embd == 256)
+        return [pair, replace(pair, parts=2), Tile(256, 128, 64, 8, 4, True, 132, parts=2)] * (embd == 256)
+    if kernel == "project_rope_gate_backward":
+        return [Tile(32, 64, embd, 4, 3, True, 264), Tile(64, 128, embd, 8, 4, True, 132)] * (embd <= 256)
     if kernel.startswith("chunk") or kernel.endswith("gradient"):
         return []
     streamed = [replace(pair, streamed=True, parts=parts) for parts in (1, 2, 4)] * (
@@ -76,13 +81,14 @@ def _hopper(kernel: str, embd: int) -> list[Tile]:
     if embd <= 256:
         held = [Tile(m, 128, 256, 4, stages, True, 264) for m, stages in ((64, 3), (32, 3), (32, 4))]
         return held + streamed[1:2] * (embd == 256)
-    held = [Tile(32, 128, 512, 8, 3, True, 264) if embd <= 512 else Tile(64, 128, 64, 8, 4, True, 264)]
-    return held * (kernel != "project_rope") + streamed
+    if embd <= 512:
+        return [Tile(32, 128, 512, 8, 4, True, 132), Tile(64, 128, 512, 8, 3, True, 132), *streamed]
+    return [Tile(64, 128, 64, 8, 4, True, 264)] * (kernel != "project_rope") + streamed
 
 
 def _ampere(kernel: str, embd: int) -> list[Tile]:
     """All within 99 KB. Only one D is tuned, as every tile here steps through it."""
-    if embd != 512:
+    if embd != 512 or kernel == "project_rope_gate_backward":
         return []
     usual = Tile(128, 128, 32, 4, 4)
     if kernel in projection.STREAMED or kernel == "latent_gradient":

@@ -62,7 +62,7 @@ def assembly(text, constraints, operands, *rest, **named):
         return 1 / operands[0]
     if text.startswith("cos.approx"):
         return tl.cos(*operands), tl.sin(*operands)
-    assert text == "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;"
+    assert text in ("shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "mov.b32 $0, $1;")
     return operands[0]
 
 
@@ -135,8 +135,8 @@ def small(tiling):
 
     def shrink(name, tile):
         m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
-        k = 32 if tile.k > 128 or name == "step" else 16
-        n = 32 if name == "project_rope" or tile.parts > 1 else n
+        k = 32 if tile.k > 128 or name in ("step", "project_rope_gate_backward") else 16
+        n = 32 if name.startswith("project_rope") or tile.parts > 1 else n
         programs = min(tile.programs, 40 if name == "read_state" else 5)
         precision = "planes" if tile.precision == "planes" else "ieee"
         return replace(tile, m=m, n=n, k=k, parts=min(tile.parts, 2), programs=programs, precision=precision)

@@ -35,14 +35,6 @@ WITHOUT_MATMUL = {
 }
 FUSED = "=relu_lowrank_gated", "=relu_lowrank_gated_backward", "=relu_lowrank_rotated"
 LAYER = "=layer_keeping", "=layer_backward_keeping"
-# The kernels of the 25M model's sizes that spill registers, by architecture and dtype.
-SPILLS = {
-    ("sm90", "bf16"): {"chunk_states_scores", "project_rope"},
-    ("sm90", "model"): {"chunk_states_scores", "project_rope"},
-    ("sm90", "f32"): {"chunk_states", "gate_backward", "gated_relu_backward"},
-    ("sm80", "f16"): {"chunk_states_scores", "input_gradient", "project_gated", "relu_backward"},
-    ("sm80", "model"): {"chunk_states_scores", "input_gradient", "project_gated"},
-}
 
 
 @pytest.fixture
@@ -86,15 +78,15 @@ def test_each_entry_point_runs_the_kernels_that_are_listed(group):
 @pytest.mark.parametrize(
     ("architecture", "dtype"), [("sm90", "bf16"), ("sm90", "f32"), ("sm80", "f16"), ("sm80", "f32")]
 )
-def test_the_ops_and_the_layer_assemble_and_only_the_listed_kernels_spill(tmp_path, architecture, dtype):
+def test_the_ops_and_the_layer_assemble_and_no_kernel_spills(tmp_path, architecture, dtype):
     built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER])
-    assert spilling(built, architecture) == SPILLS.get((architecture, dtype), set())
+    assert spilling(built, architecture) == set()
 
 
 @pytest.mark.slow
-def test_packed_rows_and_every_option_assemble_and_spill_no_more(tmp_path):
+def test_packed_rows_and_every_option_assemble_and_no_kernel_spills(tmp_path):
     entries = [*WITH_EVERY[:2], "=layer_backward_keeping_reset", *(f"={name}" for name in PACKED)]
-    assert spilling(build(tmp_path, "sm90", "bf16", TRAIN, entries), "sm90") == SPILLS["sm90", "bf16"]
+    assert spilling(build(tmp_path, "sm90", "bf16", TRAIN, entries), "sm90") == set()
 
 
 @pytest.mark.slow
@@ -112,7 +104,13 @@ def test_the_model_assembles(tmp_path, architecture, weights):
     state = "bf16" if weights == "int8" else "f32"
     options = {"target": f"cuda-{architecture}", "dtype": "bf16", "weights": weights, "modules_only": True}
     built = models.build(tmp_path / "out", checkpoint, layers=2, decay="alibi", state=state, **options)
-    assert spilling(built, architecture) == SPILLS.get((architecture, "model"), set())
+    assert spilling(built, architecture) == set()
+    assert built.manifest.targets[0].aliases["decode_tail"] == [
+        "queries.0",
+        "queries.1",
+        "values.0",
+        "values.1",
+    ]
     for ptx in re.findall(rb"\.version \d[^\0]+", built.content(built.manifest.targets[0].file)):
         if b".entry attend" in ptx or b".entry sample" in ptx:
             spilled_bytes(ptx, "sm80")

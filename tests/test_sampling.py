@@ -6,11 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-from dragon_iree import DragonError, compiler, models, runtime
+from dragon_iree import DragonError, models, runtime
 from dragon_iree.models import _stream, _tail
 from dragon_iree.models._sampling import NO_TOKEN, Sampler
 from dragon_iree.ops.sampling import sample
 from dragon_iree.runtime.calls.bound import Bound
+from tests.small_model import V, error, loop
 
 VOCABULARIES = 1, 256, 5003
 WAYS = [
@@ -37,6 +38,8 @@ def both(monkeypatch):
 def test_the_kernel_and_its_definition_pick_the_hosts_token(setup, needs_vulkan, tmp_path):
     if setup.device == "vulkan":
         needs_vulkan()
+    from dragon_iree import compiler
+
     functions = {
         f"among_{size}": compiler.Function(sample, {"logits": f"f32[B,1,{size}]", "settings": "f32[B,5]"})
         for size in VOCABULARIES
@@ -132,6 +135,17 @@ def test_graphs_give_the_same_text_and_a_later_call_captures_none(int8, monkeypa
         assert found == expected
         counts.append(graphs.captured)
     assert 0 < counts[-2] == counts[-1]
+
+
+def test_a_prefill_becomes_a_graph_once_its_length_comes_again(small):
+    model, tokens = models.load(small, "cpu"), np.random.default_rng(0).integers(V, size=(1, 39))
+    graphs = model.module._engine.graphs = Replayer(model.module._engine.executable)
+    stream, logits, counts = model.stream(), [], []
+    for piece in np.split(tokens, [5, 11, 17, 23, 31], 1):
+        logits.append(stream.feed(piece))
+        counts.append(graphs.captured)
+    assert (counts[:3], list(stream._bound)) == ([0, 0, 1], [("prefill", 8, False)])
+    assert error(np.concatenate(logits, 1), loop(tokens)) < 1e-4
 
 
 def test_logits_that_are_not_finite_are_refused_in_either_place(small, both):

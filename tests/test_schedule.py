@@ -144,7 +144,7 @@ def test_a_models_graph_launches_what_its_module_does(tmp_path):
     text = phase.read_text()
     graphs = Graphs(opened, target, SimpleNamespace(addresses=list(held.values())), None, driver)
     replayed = [entry for entry in opened.manifest.entries if graphs.has(entry.name)]
-    assert [entry.name for entry in replayed] == ["decode", "decode_tail", "fold_tail", "sample"]
+    assert [entry.name for entry in replayed] == ["prefill", "decode", "decode_tail", "fold_tail", "sample"]
     for entry, batch, in_place in itertools.product(replayed, (1, 5), (False, True)):
         sides = entry.inputs, entry.results
         inputs, results = (tuple(Slot.of(each, batch, 3) for each in side) for side in sides)

@@ -10,11 +10,11 @@ from dragon_iree import DragonError, models
 from dragon_iree.models import _tail
 from dragon_iree.models._continuation import _Stops
 from dragon_iree.models._sampling import Sampler
-from tests.commands import FORMAT_1, dragon_iree
+from tests.commands import FORMAT_1, ROOT, dragon_iree
 from tests.small_model import V, error, loop
-from tests.test_model import EXPECTED
 
 LETTERS = "abcdefghijk"
+EXPECTED = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")
 
 
 def log_softmax(logits):

@@ -25,6 +25,7 @@ class Suite(NamedTuple):
 
 SUITES = {
     "cuda": Suite("ops"),
+    "cuda-calls": Suite("ops"),
     "vulkan": Suite("ops"),
     "cpu": Suite("ops", rounds=9),
     "model-gpu": Suite("model"),

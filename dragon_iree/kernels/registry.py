@@ -50,6 +50,8 @@ KERNELS = (
     Kernel("relu_backward", ON_TRITON, triton.projection.relu_backward),
     Kernel("gate_backward", ON_MLIR, mlir.projection.gate_backward),
     Kernel("gate_backward", ON_TRITON, triton.projection.gate_backward),
+    Kernel("project_rope_gate_backward", ON_TRITON, triton.projection.project_rope_gate_backward,
+           triton.projection.fuses_gate_backward, "project_rope and gate_backward take a launch each"),
     Kernel("rope_backward", ON_BOTH, mlir.projection.rope_backward),
     Kernel("rope_input_gradient", ON_TRITON, triton.projection.rope_input_gradient,
            triton.projection.fuses_rope_backward, "rope_backward and input_gradient take a launch each"),

@@ -156,7 +156,9 @@ def as_functions(
         {"settings": settings},
         large=False,
     )
-    functions |= {name: replace(functions[name], _is_replayed=True) for name in ("decode", *SHORTCUTS)}
+    functions |= {
+        name: replace(functions[name], _is_replayed=True) for name in ("prefill", "decode", *SHORTCUTS)
+    }
     about: dict[str, Any] = {"model": "bdh", "layers": layers, "vocabulary": vocabulary}
     about |= {"context": config.context, "window": saved.window, "config": as_json(config)}
     about["layout"] = {"order": "H,N,D", "element": stored, "block": embd if stored == "int8" else None}

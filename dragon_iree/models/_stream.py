@@ -64,6 +64,7 @@ class Stream:
         self._piece, self._tail = piece_of(module), Tail(module, len(positions))
         # By entry point, count of tokens, and whether `sample` follows it.
         self._bound: dict[tuple[str, int, bool], Bound] = {}
+        self._latest = "", 0
         self._has_sample = any(entry.name == "sample" for entry in module.manifest.entries)
         about = module.manifest.metadata
         self._vocabulary, self._window = about["vocabulary"], about.get("window")
@@ -215,7 +216,7 @@ class Stream:
 
     def _bind(self, name: str, inputs: dict[str, Any], samples: bool) -> Bound:
         if (key := (name, inputs["tokens"].shape[1], samples)) not in self._bound:
-            if inputs["tokens"].size * self._vocabulary > KEPT_LOGITS:
+            if name == "prefill" or inputs["tokens"].size * self._vocabulary > KEPT_LOGITS:
                 self._bound = {each: bound for each, bound in self._bound.items() if each[1] == 1}
             state, engine = self._state, self._module._engine
             if name == "decode_tail":
@@ -229,6 +230,12 @@ class Stream:
             )
         return self._bound[key]
 
+    def _replays(self, tokens: np.ndarray) -> bool:
+        """Whether a prefill can be a graph, which keeps its scratch and its logits' memory."""
+        graphs = self._module._engine.graphs
+        is_small = tokens.size <= PIECE and tokens.size * self._vocabulary <= KEPT_LOGITS
+        return bool(is_small and graphs and graphs.has("prefill"))
+
     def _run(
         self, name: str, tokens: np.ndarray, settings: Sequence[np.ndarray] = ()
     ) -> list[dict[str, Any]]:
@@ -239,8 +246,12 @@ class Stream:
             self._fold()
         for number, turn in enumerate(turns if with_tail else ()):
             turn["filled"] = tail.filled + number
-        # Calls with few tokens are short, and so are bound.
-        bound = None if name.startswith("prefill") else self._bind(name, turns[0], bool(settings))
+        # Binding pays for a short call, and on CUDA for a prefill of a length that comes again.
+        is_again, self._latest = self._latest == (name, time), (name, time)
+        is_replayed = name == "prefill" and is_again and self._replays(tokens)
+        bound = (
+            self._bind(name, turns[0], bool(settings)) if is_replayed or name.startswith("decode") else None
+        )
         for turn, own in zip(turns, settings, strict=False):
             turn["settings"] = own
         results: list[dict[str, Any]]

@@ -62,6 +62,7 @@ class Tail:
             held |= {name: state[name] for name in state.keys() & {"scale"}}
             given = held | {"rho": state[f"rho.{layer}"], "filled": self.filled}
             self.folds.append(self._module.bind("fold_tail", given, inplace="rho", held=held))
+            self.folds[-1]._share_scratch(self.folds[0])
         for fold in self.folds:
             fold({"filled": self.filled})
         self.filled[:] = 0

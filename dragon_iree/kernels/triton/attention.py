@@ -56,13 +56,18 @@ def _states_role(
     initial: Array,
     final: bool,
     chunk: int,
+    probes: bool = False,
 ) -> tuple[Tile, Size, dict[str, Any]]:
     """The scan's tile, its number of programs, and its arguments to the kernel."""
     (batch, heads, time, latent), embd = query.shape, decayed.shape[3]
     tile = on.tile(name, m=latent, n=embd)
+    programs = batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n)
+    if initial is None and not (final or probes):
+        # One chunk then needs no scan. A program for each head is left, as a grid may not be empty.
+        programs -= (programs - batch * heads) * (1 // tiles_over(time, chunk))
     # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
     # placeholder that is never touched.
-    return tile, batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n), {
+    return tile, programs, {
         "query": query, "decayed": decayed, **_weights(decay),
         "initial": decay.g if initial is None else initial, "has_initial": initial is not None,
         "states": Result((batch, heads, tiles_over(time, chunk), latent, embd), query.dtype),
@@ -87,7 +92,9 @@ def chunk_states(
     chunk: int,
 ) -> tuple[Array, Array, Array]:
     name, (heads,) = "chunk_states_backward" if reverse else "chunk_states", decay.g.shape
-    tile, programs, arguments = _states_role(on, name, query, decayed, decay, initial, final, chunk)
+    tile, programs, arguments = _states_role(
+        on, name, query, decayed, decay, initial, final, chunk, bool(probe)
+    )
     arguments["REVERSE"] = reverse
     if probe is not None:
         terms = Result((heads, programs // heads), F32)

@@ -97,23 +97,53 @@ def fuses_rope(on: Launcher, x: Array, weight: Any, *rest: Any) -> Support:
     return on.spans("project_rope", "k", x.shape[3])
 
 
+def _with_held_weights(
+    on: Launcher, name: str, x: Array, weight: Any, results: list[str], grad: Array = None, **inputs: Array
+) -> dict[str, Array]:
+    (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
+    tile = on.tile(name, n=latent, k=embd)
+    columns, out = heads * tiles_over(latent, tile.n), Result((batch, heads, time, latent), x.dtype)
+    groups = _groups(tile, columns)
+    return on.run(
+        name, bodies.rope.project_rope, columns * groups, tile,
+        x=_tokens(on, x, tile), grad=None if grad is None else _tokens(on, grad, tile),
+        **fields(weight=weight), **inputs, **dict.fromkeys(results, out),
+        B=batch, T=time, groups=groups, H=heads, D=embd, N=latent, X_HEADS=x_heads, STAGES=tile.stages,
+        BM=tile.m, BN=tile.n, BK=tile.k, TMA=tile.tma,
+    )  # fmt: skip
+
+
 def project_rope(on: Launcher, x: Array, weight: Any, relu: Relu, rope: Rope | None) -> tuple[Array, Array]:
     if on.tile("project_rope").streamed:
         results = _project(on, "project_rope", x, weight, *["query"] * bool(rope), **fields(relu, rope))
         return results["out"], results.get("query", results["out"])
-    (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    # The matmul of the even latents takes half of the tile.
-    tile = on.tile("project_rope", n=max(latent, 32), k=embd)
-    columns, out = heads * tiles_over(latent, tile.n), Result((batch, heads, time, latent), x.dtype)
-    groups = _groups(tile, columns)
-    results = on.run(
-        "project_rope", bodies.rope.project_rope, columns * groups, tile,
-        x=_tokens(on, x, tile), **fields(weight=weight), **fields(relu, rope),
-        a=out, query=out if rope else None,
-        B=batch, T=time, groups=groups, H=heads, D=embd, N=latent, X_HEADS=x_heads,
-        BM=tile.m, BN=tile.n, BK=tile.k, TMA=tile.tma,
-    )  # fmt: skip
+    results = _with_held_weights(
+        on, "project_rope", x, weight, ["a", *["query"] * bool(rope)], **fields(relu, rope)
+    )
     return results["a"], results.get("query", results["a"])
+
+
+def fuses_gate_backward(on: Launcher, x: Array, *rest: Any) -> Support:
+    return on.spans("project_rope_gate_backward", "k", x.shape[3])
+
+
+def project_rope_gate_backward(
+    on: Launcher,
+    x: Array,
+    weight: Array,
+    relu: Relu,
+    rope: Any,
+    grad: Array,
+    decoder: Array,
+    gated: Array,
+    rate: Array,
+) -> tuple[Array, ...]:
+    """It gives no `a`, since Triton's `latent_gradient` reads none."""
+    more = {"grad": grad, "decoder": decoder, "gated": gated, "rate": rate, **fields(relu, rope)}
+    results = _with_held_weights(
+        on, "project_rope_gate_backward", x, weight, ["query", "dz", "dgate"], **more
+    )
+    return None, results["query"], results["dz"], results["dgate"]
 
 
 def linear(on: Launcher, x: Array, weight: Array) -> Array:

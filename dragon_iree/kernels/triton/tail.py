@@ -2,7 +2,7 @@
 
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Tail
-from dragon_iree.kernels.arrays import Array, Result, fields, splits_for, tiles_over
+from dragon_iree.kernels.arrays import Array, Result, splits_for, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import Launcher
 
@@ -19,7 +19,8 @@ def read_state(
     splits = splits_for(tiles, most := tiles_over(latent, FEWEST_STEPS * tile.k), tile.programs)
     parts = on.run(
         "read_state", bodies.tail.read_state, tiles * splits, tile,
-        query=query, value=value, rho=rho, **fields(tail), decay=g, scale=scale,
+        query=query, value=value, rho=rho, earlier_queries=tail.queries, earlier_values=tail.values,
+        filled=tail.filled, decay=g, scale=scale,
         out=Result((heads * batch * splits, time, embd), F32),
         B=batch, T=time, splits=splits, H=heads, N=latent, D=embd, K=tail.queries.shape[2],
         STAGES=tile.stages, BM=tile.m, BN=tile.n, BK=tile.k, PRECISION=tile.precision,

@@ -28,6 +28,7 @@ from dragon_iree.ops.projection.primitives import (
     input_gradient,
     project,
     project_rope,
+    project_rope_gate_backward,
     rope_backward,
     weight_gradient,
 )
@@ -149,10 +150,13 @@ def backward(
     total = add(x, layer_norm(merged, norm), dtype=x.dtype)
     dsum = layer_norm_backward(total, norm, grad)
     dmerged = layer_norm_backward(merged, norm, dsum)
-    a, query = project_rope(rounded, weights.encoder, weights.relu, rope)
-    normal = layer_norm(context, norm)
-    ay = project(normal, weights.encoder_v, weights.relu_v, a, dropout) if ay is None else ay
-    dz, da = gate_backward(dmerged, weights.decoder, a, ay, dropout.rate)
+    normal, encoding = layer_norm(context, norm), (rounded, weights.encoder, weights.relu, rope)
+    if ay is None:
+        a, query = project_rope(*encoding)
+        ay = project(normal, weights.encoder_v, weights.relu_v, a, dropout)
+        dz, da = gate_backward(dmerged, weights.decoder, a, ay, dropout.rate)
+    else:
+        a, query, dz, da = project_rope_gate_backward(*encoding, dmerged, weights.decoder, ay, dropout.rate)
     ddecoder = weight_gradient(dmerged, ay, mask)
     second = projection.gradients(normal, weights.encoder_v, dz, mask, ("x", "weight"))
     dcontext = layer_norm_backward(context, norm, second["x"])

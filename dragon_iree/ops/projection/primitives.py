@@ -101,6 +101,25 @@ def gate_backward(
 
 
 @primitive
+def project_rope_gate_backward(
+    x: jax.Array,
+    weight: jax.Array,
+    relu: Relu,
+    rope: Rope | None,
+    grad: Any,
+    decoder: Any,
+    gated: Any,
+    rate: Any,
+) -> tuple[jax.Array, ...]:
+    """y and the query, and then `gate_backward` of `grad` and `decoder` with y for its gate.
+
+    The mask has only zeros and ones. A kernel may leave out y, if its own `latent_gradient` needs none.
+    """
+    y, query = project_rope(x, weight, relu, rope)
+    return y, query, *gate_backward(grad, decoder, y, gated, rate)
+
+
+@primitive
 def rope_backward(
     grad_query: jax.Array, grad: jax.Array, y: jax.Array, mask: jax.Array, rope: Rope, *, summed: bool
 ) -> tuple[jax.Array, jax.Array | None]:

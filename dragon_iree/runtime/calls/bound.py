@@ -89,6 +89,10 @@ class Bound:
         self._tensors = {slot.name: replace(tensors[slot.name], shape=slot.shape) for slot in self._inputs}
         self._expected = 0.0
 
+    def _share_scratch(self, other: "Bound") -> None:
+        """Before its first call. `other` must be bound to the same entry point and sizes."""
+        self._scratch = other._scratch
+
     def _windows(self, slots: Iterable[Slot]) -> Windows:
         device, windows = self._engine.device, {}
         for name, shape, dtype, size in slots:

@@ -5,13 +5,14 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import jax
 import numpy as np
 import safetensors.numpy
 
 from build_tools.benchmark.suites.model import cases
 from build_tools.benchmark.suites.model.cases import Case
 from dragon_iree import _checkpoints, bundle
-from dragon_iree.models._build import as_functions
+from dragon_iree.models import _weights
 
 SIZES = {"heads": cases.HEADS, "embd": cases.EMBD, "latent": cases.LATENT}
 RECIPE = {"steps": 300, "save-every": 300, "batch": 32, "time": 512, "context": 512, "device": "cuda"}
@@ -30,13 +31,15 @@ def stand_in(case: Case, folder: Path) -> Case:
 
 
 def _swap_weights(path: Path, saved: _checkpoints.Checkpoint) -> None:
-    from dragon_iree.compiler.entries.user_functions import Weights
-
+    """At the 25M sizes every weight ends on a whole word, so a file holds each as it is."""
     manifest = (opened := bundle.read(path)).manifest
     assert manifest.weights
-    tree = as_functions(saved, manifest.dtype, manifest.metadata["layout"]["element"], "f32")["weights"]
+    given = saved.tensors, saved.config, manifest.metadata["layout"]["element"]
+    leaves = jax.tree.leaves_with_path(_weights.packed(*given) | _weights.vocabulary(*given, manifest.dtype))
+    arrays = {".".join(key.key for key in path): np.array(each, order="C") for path, each in leaves}
+    assert arrays.keys() == dict(safetensors.deserialize(opened.content(manifest.weights))).keys()
     files = {each.name: opened.content(each) for each in manifest.files}
-    files[name := manifest.weights.name] = Weights(tree).file()
+    files[name := manifest.weights.name] = safetensors.numpy.save(arrays)
     bundle.write(path, replace(manifest, weights=bundle.File.holding(name, files[name])), files)
 
 

@@ -68,13 +68,19 @@ def _cuda(row: Row) -> list[Contender]:
             for each in precisions
         ),
     ]
-    if row.workload == work.RECURRENT_TRAINING and row.dtype == "bf16":
-        contenders += [Contender(AUTOGRAD, {})]
     # fla has no gradient for a decay that is constant over the tokens.
     if row.workload.op == "recurrent_attention" and "decay" not in row.workload.gradients:
         sizes = ((1,) if one_token else (64, 128))[: len(chunks)]
         contenders += [Contender("fla", {"chunk": chunk}) for chunk in sizes]
     return contenders
+
+
+def _calls(row: Row) -> list[Contender]:
+    """Only the peers' variants that lead in the suite `cuda`, or come within 3% of that."""
+    chunk, is_training = _chunks(row)[0], bool(row.workload.gradients)
+    peers = [each for each in _cuda(row)[1:] if each.variant["chunk"] == chunk and each.name != "fla"]
+    own = [Contender(OURS, {}), *[Contender(AUTOGRAD, {})] * is_training]
+    return own + [each for each in peers if not (is_training and "autotune" in each.name)]
 
 
 def _vulkan(row: Row) -> list[Contender]:
@@ -104,6 +110,9 @@ def _cpu(row: Row) -> list[Contender]:
 
 SUITES = {
     "cuda": Suite(ROWS, _cuda),
+    "cuda-calls": Suite(
+        [Row(work.RECURRENT_TRAINING, "train", "bf16"), Row(work.RECURRENT, "short", "bf16")], _calls
+    ),
     "vulkan": Suite(
         [*(Row(each, "train", dtype) for dtype in ("f32", "f16") for each in WORKLOADS), STEP], _vulkan
     ),

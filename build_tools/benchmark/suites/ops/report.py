@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 
 from build_tools.benchmark.results import ROOT, Record, Results, table
 from build_tools.benchmark.suites.ops.cases import SUITES
-from build_tools.benchmark.suites.ops.rows import OURS, PEERS, ROWS, Row
+from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, PEERS, ROWS, Row
 
 # A peer may round more than we allow ourselves. Past this many times our limit, its result is wrong.
 PEER_ALLOWANCE = 3
@@ -14,7 +14,9 @@ HEADLINE = [row for row in ROWS if row.dtype == "bf16" and row.shape_name != "sm
 
 
 def _best(results: Results, row: Row, name: str) -> Record | None:
-    is_ours = name == OURS or any("target" in each["variant"] for each in results.tried(name, row.label))
+    is_ours = name in (OURS, AUTOGRAD) or any(
+        "target" in each["variant"] for each in results.tried(name, row.label)
+    )
     return results.best(name, row.label, 1 if is_ours else PEER_ALLOWANCE)
 
 
@@ -39,14 +41,14 @@ def _ms(record: Record | None, digits: int = 3) -> str:
 
 
 def _side_by_side(results: Results, suite: str) -> dict[str, str]:
-    """One column for each contender of the cpu or the vulkan suite. What ran and was wrong says so."""
+    """One column for each contender of a suite but `cuda`. What ran and was wrong says so."""
     rows, contenders = SUITES[suite]
     names = list(dict.fromkeys(each.name for row in rows for each in contenders(row)))
 
     def cell(row: Row, name: str) -> str:
         tried = results.tried(name, row.label)
         if (best := _best(results, row, name)) or not tried:
-            return _ms(best, digits=2)
+            return _ms(best, digits=3 if suite == "cuda-calls" else 2)
         return "failed" if all("failed" in each for each in tried) else "wrong"
 
     cells = table(["ms", *names], ([row.label, *(cell(row, name) for name in names)] for row in rows))

@@ -45,7 +45,6 @@ class Row(NamedTuple):
 ROWS = [
     Row(work.RECURRENT, "train", "bf16"),
     Row(work.RECURRENT, "long", "bf16"),
-    Row(work.RECURRENT, "short", "bf16"),
     Row(work.RECURRENT_TRAINING, "train", "bf16"),
     Row(work.RECURRENT_ALL, "train", "bf16"),
     Row(work.LOWRANK, "train", "bf16"),

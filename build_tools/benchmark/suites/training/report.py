@@ -13,6 +13,7 @@ from build_tools.benchmark.suites.training.cases import (
     OURS,
     SEEDS,
     STEPS,
+    SUITES,
     TUNED,
     TUNED_JAX,
     Case,
@@ -20,14 +21,18 @@ from build_tools.benchmark.suites.training.cases import (
 
 # A curve ends at the mean of this many steps.
 LAST = 20
+# How many kernels a profile names.
+LARGEST = 7
+# In f32 too, some ReLUs flip.
+F32_ERROR = 2e-3
 
 
 def _checked(results: Results, case: Case, name: str) -> tuple[Record, Record]:
     """Rounding flips ReLUs, so a gradient's error is judged beside the peer's in the same dtype."""
-    record, peer = (
-        results.right(each, case.name) for each in (name, TUNED_JAX if name in (JAX, TUNED_JAX) else TUNED)
-    )
-    if not (record["error"] <= 1.25 * peer["error"] and abs(record["loss"] / peer["loss"] - 1) < 0.02):
+    record, like = results.right(name, case.name), case if TUNED in case.contenders else CASES[0]
+    peer = results.right(TUNED_JAX if name in (JAX, TUNED_JAX) else TUNED, like.name)
+    limit = F32_ERROR if case.device == "cpu" else 1.25 * peer["error"]
+    if not (record["error"] <= limit and abs(record["loss"] / peer["loss"] - 1) < 0.02):
         raise SystemExit(f"{name} was wrong in {case.name}")
     return record, peer
 
@@ -38,7 +43,7 @@ def _row(results: Results, case: Case, name: str) -> list[str]:
         case.name,
         name,
         *(f"{record[key]:.1f}" if key in record else "" for key in ("launched_ms", "graph_ms")),
-        f"{peer['milliseconds'] / record['milliseconds']:.2f}x",
+        f"{peer['milliseconds'] / record['milliseconds']:.2f}x" if TUNED in case.contenders else "",
         f"{record['bytes'] / 2**30:.1f}",
         f"{record['error']:.0e}",
     ]
@@ -60,7 +65,29 @@ def _plot(curves: dict[str, np.ndarray], file: Path) -> None:
     figure.savefig(file, metadata={"Date": None})
 
 
+def _profiles(results: Results) -> str:
+    cases = [case for case in CASES if OURS in case.contenders]
+    profiles = [results.right(OURS, case.name)["kernels"] for case in cases]
+    names = sorted(profiles[0], key=lambda name: -profiles[0][name])[:LARGEST]
+    rows = [[f"`{name}`", *(f"{each.get(name, 0) / 1000:.1f}" for each in profiles)] for name in names]
+    others = (sum(time for name, time in each.items() if name not in names) / 1000 for each in profiles)
+    return table(
+        ["ms in", *(case.name for case in cases)], [*rows, ["the rest", *map("{:.1f}".format, others)]]
+    )
+
+
+def _on_a_cpu(results: Results) -> str:
+    (case,), rows = SUITES[results.suite], []
+    for name in case.contenders:
+        record, peer = _checked(results, case, name)
+        lead = peer["milliseconds"] / record["milliseconds"]
+        rows.append([name, f"{record['milliseconds']:.0f}", f"{lead:.2f}x", f"{record['error']:.0e}"])
+    return f"{table(['runs it', 'ms', 'lead', 'error'], rows)}\n\n{results.measured()}"
+
+
 def sections(results: Results) -> dict[str, str]:
+    if results.suite == "training-cpu":
+        return {results.suite: _on_a_cpu(results)}
     curves = {name: np.array(results.right(name, CURVES)["losses"]) for name in (OURS, TUNED)}
     _plot(curves, file := ROOT / "docs" / "speed-training.svg")
     header = ["shape", "runs it", "ms", "in a CUDA graph", "lead", "peak GiB", "error"]
@@ -74,5 +101,8 @@ def sections(results: Results) -> dict[str, str]:
     top = [f"a step on {results.right('machine')['device']}", "H, D, N", "B, T", "ours, ms", TUNED, "lead"]
     return {
         "training": "\n\n".join(parts),
-        "training-headline": table(top, (_headline(results, case) for case in CASES)),
+        "training-headline": table(
+            top, (_headline(results, case) for case in CASES if OURS in case.contenders)
+        ),
+        "training-kernels": _profiles(results),
     }

@@ -9,7 +9,13 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import head_decay, token_weights
-from dragon_iree.kernels.triton.bodies.epilogues import columns_of, first_position, rotated, through_relu
+from dragon_iree.kernels.triton.bodies.epilogues import (
+    columns_of,
+    first_position,
+    frequencies,
+    rotated,
+    through_relu,
+)
 from dragon_iree.kernels.triton.bodies.tiles import (
     matrices,
     own_tiles,
@@ -126,7 +132,7 @@ def chunk_output(
             done, n = columns_of(total, part, PARTS), column + part * (BN // PARTS)
             if units is not None:
                 at = first_position(position, starts if RESTARTS else None, bh // H, t, T, BM, 1)
-                done = rotated(done, at, units, rest, n, WIDTH, -1)
+                done = rotated(done, at, frequencies(units, rest, n, WIDTH, BN // PARTS), -1)
             if dgate is not None:
                 done = through_relu(done, DGate.load(bh, t, n))
             Out.store(bh * spans + split, t, n, done)

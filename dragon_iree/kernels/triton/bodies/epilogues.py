@@ -68,11 +68,16 @@ def cos_sin(at, offsets, whole, part):
 
 
 @triton.jit
-def rotated(a, at, units, rest, n, N: tl.constexpr, WAY: tl.constexpr):
-    """Rope of a tile with a row for each token from `at`, and a column for each latent from `n`."""
-    pairs = n + 2 * tl.arange(0, a.shape[1] // 2)[None, :]
-    whole, part = tl.load(units + pairs, pairs < N, 0), tl.load(rest + pairs, pairs < N, 0.0) * 2.0**32
-    cos, sin = cos_sin(at, tl.arange(0, a.shape[0])[:, None], whole, part)
+def frequencies(units, rest, n, N: tl.constexpr, C: tl.constexpr):
+    """The `whole` and the `part` of each pair among C latents from `n`."""
+    pairs = n + 2 * tl.arange(0, C // 2)[None, :]
+    return tl.load(units + pairs, pairs < N, 0), tl.load(rest + pairs, pairs < N, 0.0) * 2.0**32
+
+
+@triton.jit
+def rotated(a, at, turns, WAY: tl.constexpr):
+    """Rope of a tile with a row for each token from `at`. `turns` are its columns' `frequencies`."""
+    cos, sin = cos_sin(at, tl.arange(0, a.shape[0])[:, None], turns[0], turns[1])
     even, odd = a.reshape(a.shape[0], a.shape[1] // 2, 2).split()
     if WAY < 0:
         sin = -sin

@@ -3,7 +3,13 @@
 import triton
 import triton.language as tl
 
-from dragon_iree.kernels.triton.bodies.epilogues import cos_sin, first_position, relu
+from dragon_iree.kernels.triton.bodies.epilogues import (
+    first_position,
+    frequencies,
+    gate_gradients,
+    relu,
+    rotated,
+)
 from dragon_iree.kernels.triton.bodies.projection import in_registers, next_tokens
 from dragon_iree.kernels.triton.bodies.tiles import matrices, padded, prefetch, side_by_side, tokens, vector
 
@@ -18,79 +24,95 @@ def _level(threshold, bias, mask, h, latents, N: tl.constexpr):
 
 
 @triton.jit
-def _held(
-    weight, rows, scales, h, n, dtype: tl.constexpr,
-    D: tl.constexpr, N: tl.constexpr, BN: tl.constexpr, D0: tl.constexpr, DEPTH: tl.constexpr,
-):  # fmt: skip
-    """DEPTH weights of the even and of the odd latents, in registers. A whole tile would spill as it loads.
+def _held(W, scales, h, n, dtype: tl.constexpr, IS_ROWS: tl.constexpr, D0: tl.constexpr, DEPTH: tl.constexpr):
+    """DEPTH weights of each latent, in registers. They are joined from thin tiles, or would spill.
 
-    They come from `weight`, [H,D,N], or else from `rows`, [H,N,D], and their `scales`.
+    W is [H,D,N], or a model's rows [H,N,D], which may have `scales`. Of each 16 latents the even ones come
+    first. A thread gets rows r and r + 8 of a matmul, and so holds both latents of a pair.
     """
-    if DEPTH > 32:
-        even, odd = _held(weight, rows, scales, h, n, dtype, D, N, BN, D0, DEPTH // 2)
-        more = _held(weight, rows, scales, h, n, dtype, D, N, BN, D0 + DEPTH // 2, DEPTH // 2)
-        even, odd = side_by_side(even, more[0]), side_by_side(odd, more[1])
+    if DEPTH > (W.C if IS_ROWS else W.R):
+        left = _held(W, scales, h, n, dtype, IS_ROWS, D0, DEPTH // 2)
+        w = side_by_side(left, _held(W, scales, h, n, dtype, IS_ROWS, D0 + DEPTH // 2, DEPTH // 2))
     else:
-        latents, d = n + tl.arange(0, BN)[None, :], D0 + tl.arange(0, DEPTH)[:, None]
-        if weight is None:
-            places = rows + (h * N + latents).to(tl.int64) * D + d
-        else:
-            places = weight + (h * D + d) * N + latents
-        w = tl.load(places, (latents < N) & (d < D), 0).to(tl.float32)
+        w = (W.load(h, n, D0) if IS_ROWS else W.load(h, D0, n).T).to(tl.float32)
         if scales is not None:
-            w *= tl.load(scales + h * N + latents, latents < N, 0.0)
-        even, odd = w.reshape(DEPTH, BN // 2, 2).split()
-        even, odd = in_registers(even.T, dtype), in_registers(odd.T, dtype)
-    return even, odd
+            w *= scales[:, None]
+        w = in_registers(w.reshape(w.shape[0] // 16, 8, 2, DEPTH).permute(0, 2, 1, 3).reshape(w.shape), dtype)
+    return w
+
+
+@triton.jit
+def _in_order(z):
+    """A product of `_held` weights, with a row for each token and the latents in order. No number moves."""
+    return z.reshape(z.shape[0] // 16, 2, 8, z.shape[1]).permute(3, 0, 2, 1).reshape(z.shape[1], z.shape[0])
 
 
 @triton.jit
 def project_rope(
-    x, weight, rows, scales, bias, threshold, mask, position, units, rest, starts, a, query, B, T, groups,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, X_HEADS: tl.constexpr,
+    x, weight, rows, scales, bias, threshold, mask, position, units, rest, starts, grad, decoder, gated, rate,
+    a, query, dz, dgate, B, T, groups,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, X_HEADS: tl.constexpr, STAGES: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
     """a = relu(x W + bias - threshold) * mask, and query = rope(a) if there are `units`.
 
-    A program takes BN latents of one head through one of `groups` spans of the tokens, as `project` does. The
-    even and the odd latents have a matmul each, so that a thread holds both of a pair.
+    With `grad`, `a` is the gate of `gate_backward`, and never leaves the registers.
+    A program takes BN latents of one head through one of `groups` spans of the tokens, as `project` does.
     """
+    dtype: tl.constexpr = x.dtype.element_ty
     across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
     n, others = tl.program_id(0) % across * BN, tl.program_id(0) // across
     h = others % H
+    THIN: tl.constexpr = min(BK, 32)
+    if grad is not None:
+        prefetch(decoder, h, D, 0, n, N, BK, BN)
     if weight is None:
         prefetch(rows, h, N, n, 0, D, BN, BK)
+        steps = None if scales is None else vector(scales + h * N, n, N, BN)
+        w = _held(matrices(rows, H, N, D, BN, THIN, TMA), steps, h, n, dtype, True, 0, BK)
     else:
         prefetch(weight, h, D, 0, n, N, BK, BN)
-    pairs = n + 2 * tl.arange(0, BN // 2)
-    dtype: tl.constexpr = a.dtype.element_ty
-    w_even, w_odd = _held(weight, rows, scales, h, n, dtype, D, N, BN, 0, BK)
+        w = _held(matrices(weight, H, D, N, THIN, BN, TMA), None, h, n, dtype, False, 0, BK)
+    if grad is not None:
+        v = _held(matrices(decoder, H, D, N, THIN, BN, TMA), None, h, n, dtype, False, 0, BK)
     span = tl.cdiv(B * down, groups)
     first = others // H * span
     bh, t = first // down * H + h, first % down * BM
-    X, A = tokens(x, B * X_HEADS, T, padded(D, TMA), BM, BK, TMA), tokens(a, B * H, T, N, BM, BN, TMA)
-    level_even = _level(threshold, bias, mask, h, pairs, N)
-    level_odd = _level(threshold, bias, mask, h, pairs + 1, N)
-    if weight is not None:
+    X = tokens(x, B * X_HEADS, T, padded(D, TMA), BM, BK, TMA)
+    if grad is None:
+        A = tokens(a, B * H, T, N, BM, BN, TMA)
+    else:
+        Grad, Gated = tokens(grad, B, T, padded(D, TMA), BM, BK, TMA), tokens(gated, B * H, T, N, BM, BN, TMA)
+        DZ, DGate = tokens(dz, B * H, T, N, BM, BN, TMA), tokens(dgate, B * H, T, N, BM, BN, TMA)
+        chance = tl.load(rate)
+    level = _level(threshold, bias, mask, h, n + tl.arange(0, BN), N)
+    # A layer's mask has only zeros and ones.
+    MAY_BE_SOFT: tl.constexpr = weight is not None and grad is None
+    if MAY_BE_SOFT:
         kept = vector(mask, n, N, BN)
-        is_soft = tl.max(((kept != 0) & (kept != 1)).to(tl.int32)) != 0
     if units is not None:
+        Query, turns = tokens(query, B * H, T, N, BM, BN, TMA), frequencies(units, rest, n, N, BN)
+    elif grad is not None:
         Query = tokens(query, B * H, T, N, BM, BN, TMA)
-        whole, part = tl.load(units + pairs, pairs < N, 0), tl.load(rest + pairs, pairs < N, 0.0) * 2.0**32
-    for _ in range(tl.minimum(span, B * down - first)):
-        tile = X.load(bh // (H // X_HEADS), t, 0).T
-        even = relu(tl.dot(w_even, tile) - level_even[:, None])
-        odd = relu(tl.dot(w_odd, tile) - level_odd[:, None])
-        if weight is not None:
-            if is_soft:
-                even *= tl.load(mask + pairs, pairs < N, 0.0)[:, None]
-                odd *= tl.load(mask + pairs + 1, pairs + 1 < N, 0.0)[:, None]
-        A.store(bh, t, n, tl.join(even.T, odd.T).reshape(BM, BN))
+    for _ in tl.range(tl.minimum(span, B * down - first), num_stages=None if grad is None else STAGES):
+        z = tl.dot(w, X.load(bh // (H // X_HEADS), t, 0).T)
+        if grad is not None:
+            merged = tl.dot(v, Grad.load(bh // H, t, 0).T)
+        y = relu(_in_order(z) - level[None, :])
+        if MAY_BE_SOFT:
+            y *= kept[None, :]
+        if grad is None:
+            A.store(bh, t, n, y)
         if units is not None:
-            at = first_position(position, starts, bh // H, t, T, BM, 0)
-            cos, sin = cos_sin(at, tl.arange(0, BM)[None, :], whole[:, None], part[:, None])
-            rotated = tl.join((even * cos - odd * sin).T, (odd * cos + even * sin).T)
-            Query.store(bh, t, n, rotated.reshape(BM, BN))
+            Query.store(
+                bh, t, n, rotated(y, first_position(position, starts, bh // H, t, T, BM, 1), turns, 1)
+            )
+        elif grad is not None:
+            Query.store(bh, t, n, y)
+        if grad is not None:
+            own, gates = gate_gradients(_in_order(merged), y.to(dtype), Gated.load(bh, t, n), chance)
+            DZ.store(bh, t, n, own)
+            DGate.store(bh, t, n, gates)
         bh, t = next_tokens(bh, t, T, H, BM)
 
 
@@ -110,12 +132,9 @@ def rope_input_gradient(
     at = first_position(position, starts, b, t, T, BM, 1)
     dx = tl.zeros((BM, BN), tl.float32)
     for n in tl.range(0, N, BK, num_stages=STAGES):
-        pairs = n + 2 * tl.arange(0, BK // 2)[None, :]
-        whole, part = tl.load(units + pairs, pairs < N, 0), tl.load(rest + pairs, pairs < N, 0.0) * 2.0**32
-        cos, sin = cos_sin(at, tl.arange(0, BM)[:, None], whole, part)
-        even, odd = GradQuery.load(bh, t, n).to(tl.float32).reshape(BM, BK // 2, 2).split()
-        rotated = tl.join(even * cos + odd * sin, odd * cos - even * sin).reshape(BM, BK)
-        both = (rotated + Grad.load(bh, t, n).to(tl.float32)) * vector(mask, n, N, BK)[None, :]
+        turns = frequencies(units, rest, n, N, BK)
+        unrotated = rotated(GradQuery.load(bh, t, n).to(tl.float32), at, turns, -1)
+        both = (unrotated + Grad.load(bh, t, n).to(tl.float32)) * vector(mask, n, N, BK)[None, :]
         tile = tl.where(Y.load(bh, t, n) == 0, 0.0, both).to(dz.dtype.element_ty)
         DZ.store(bh, t, n, tile)
         dx = tl.dot(tile, W.load(h, 0, n).T, dx)

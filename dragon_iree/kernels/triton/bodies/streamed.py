@@ -7,6 +7,7 @@ from dragon_iree.kernels.triton.bodies.dropout import dropped
 from dragon_iree.kernels.triton.bodies.epilogues import (
     columns_of,
     first_position,
+    frequencies,
     gate_gradients,
     relu,
     rotated,
@@ -66,4 +67,4 @@ def project(
             Out.store(bh, t, n, y)
             if query is not None:
                 at = first_position(position, starts, b, t, T, BM, 1)
-                Query.store(bh, t, n, rotated(y, at, units, rest, n, N, 1))
+                Query.store(bh, t, n, rotated(y, at, frequencies(units, rest, n, N, PART), 1))

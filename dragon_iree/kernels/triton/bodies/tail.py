@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import faded
-from dragon_iree.kernels.triton.bodies.tiles import span_of, tokens
+from dragon_iree.kernels.triton.bodies.tiles import span_of, tokens, unmoved
 
 
 @triton.jit
@@ -18,8 +18,16 @@ def _rows(pointer, first, wanted, column, COLUMNS: tl.constexpr, C: tl.constexpr
 
 
 @triton.jit
+def _rounded(S, like):
+    """In the dtype of `like`. Triton would round f32 only after its transpose, and load it word by word."""
+    if S.dtype != like.dtype:
+        S = unmoved(S.to(like.dtype))
+    return S
+
+
+@triton.jit
 def read_state(
-    query, value, rho, queries, values, filled, decay, scale, out, B, T, splits,
+    query, value, rho, earlier_queries, earlier_values, filled, decay, scale, out, B, T, splits,
     H: tl.constexpr, N: tl.constexpr, D: tl.constexpr, K: tl.constexpr, STAGES: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
@@ -48,15 +56,17 @@ def read_state(
             rho + bh.to(tl.int64) * N * D, n, (first != 0) | (latents < tl.where(T > 1, N, 0)), d, D, BN
         )
         q = Q.load(hb, t, n)
-        total = tl.dot(S.to(dtype).T, q.T, total, input_precision=PRECISION)
-        earlier = tl.dot(_rows(queries, bh * K, s < held, n, N, BK), q.T, earlier, input_precision=PRECISION)
+        total = tl.dot(_rounded(S, q).T, q.T, total, input_precision=PRECISION)
+        keys = _rows(earlier_queries, bh * K, s < held, n, N, BK)
+        earlier = tl.dot(keys, q.T, earlier, input_precision=PRECISION)
         own = tl.dot(q, q.T, own, input_precision=PRECISION)
 
     g, columns, most = tl.load(decay + bh % H), t + tl.arange(0, BM)[None, :], held + T
     aged = tl.where(held + columns > 0, faded(tl.full((1, BM), 1, tl.float32), g, held + columns, most), 1.0)
     total *= aged if scale is None else aged * tl.load(scale + bh)
     weights = faded(earlier, g, tl.where(s[:, None] < held, held + columns - s[:, None], 0), most).to(dtype)
-    total = tl.dot(_rows(values, b * K, s < held, d, D, BN).T, weights, total, input_precision=PRECISION)
+    values = _rows(earlier_values, b * K, s < held, d, D, BN)
+    total = tl.dot(values.T, weights, total, input_precision=PRECISION)
     for start in tl.range(0, t + 1, BM, num_stages=1):
         scores = own
         if start < t:
