@@ -167,6 +167,9 @@ def tokens(trial):
 
 
 def lowrank(trial):
+    from dragon_iree.kernels.triton.bodies import projection
+
+    projection.HELD_MASK = tl.constexpr(32)
     trial.lowrank("one stream", trial.lowrank_inputs(2, 17))
     for blocks in ([0, 2], [1], []):
         mask = BlockPattern.from_blocks(16, blocks)

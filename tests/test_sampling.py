@@ -138,13 +138,13 @@ def test_graphs_give_the_same_text_and_a_later_call_captures_none(int8, monkeypa
 
 
 def test_a_prefill_becomes_a_graph_once_its_length_comes_again(small):
-    model, tokens = models.load(small, "cpu"), np.random.default_rng(0).integers(V, size=(1, 39))
+    model, tokens = models.load(small, "cpu"), np.random.default_rng(0).integers(V, size=(1, 45))
     graphs = model.module._engine.graphs = Replayer(model.module._engine.executable)
     stream, logits, counts = model.stream(), [], []
-    for piece in np.split(tokens, [5, 11, 17, 23, 31], 1):
+    for piece in np.split(tokens, [5, 11, 17, 23, 29, 37], 1):
         logits.append(stream.feed(piece))
         counts.append(graphs.captured)
-    assert (counts[:3], list(stream._bound)) == ([0, 0, 1], [("prefill", 8, False)])
+    assert (counts[:4], list(stream._bound)) == ([0, 0, 0, 1], [("prefill", 8, False)])
     assert error(np.concatenate(logits, 1), loop(tokens)) < 1e-4
 
 

@@ -70,22 +70,35 @@ async def _body(request: Request) -> bytes:
     return bytes(content)
 
 
+class _News:
+    """Wakes the exchanges that have new events, all in one turn of the loop."""
+
+    def __init__(self) -> None:
+        self.waiting = list[tuple[asyncio.AbstractEventLoop, asyncio.Event]]()
+
+    def __call__(self) -> None:
+        """On the worker's thread, which alone touches `waiting`."""
+        waiting, self.waiting = self.waiting, []
+        if waiting:
+            # The loop is closed once the server has stopped.
+            with contextlib.suppress(RuntimeError):
+                waiting[0][0].call_soon_threadsafe(lambda: [flag.set() for _, flag in waiting])
+
+
 class _Exchange:
     """A request's jobs. However it ends, their rows are freed."""
 
-    def __init__(self, worker: Worker, request: Request) -> None:
+    def __init__(self, worker: Worker, news: _News, request: Request) -> None:
         self._worker, self._request, self._loop = worker, request, asyncio.get_running_loop()
         self._events, self._has_news = collections.deque[tuple[int, Event]](), asyncio.Event()
-        self._has_left = False
+        self._news, self._has_left = news, False
         self.jobs, self.choices = list[Job](), list[Choice]()
 
     def send(self, index: int, event: Event) -> None:
         self._events.append((index, event))
-        # An earlier event has woken the loop already, and will be taken with this one.
+        # With an earlier event still there, this one will be taken too.
         if len(self._events) == 1:
-            # The loop is closed once the server has stopped.
-            with contextlib.suppress(RuntimeError):
-                self._loop.call_soon_threadsafe(self._has_news.set)
+            self._news.waiting.append((self._loop, self._has_news))
 
     def start(self) -> None:
         self._worker.submit(self.jobs)
@@ -124,6 +137,7 @@ class Api:
         model = self._model = worker.model
         assert model.tokenizer
         self._worker, self._name, self._template, self._key = worker, name, template, key
+        self._news = worker.notify = _News()
         self._tokenizer, self._created = model.tokenizer, int(time.time())
         self._context = min(context or model.context or USUAL_CONTEXT, model._window or sys.maxsize)
         # The last three are vLLM's, through which lm-evaluation-harness can use any model's tokenizer.
@@ -210,7 +224,7 @@ class Api:
     async def _completions(self, request: Request) -> Any:
         asked, exchange = (
             requests.parse(await _body(request), requests.Completion),
-            _Exchange(self._worker, request),
+            _Exchange(self._worker, self._news, request),
         )
         count = USUAL_TOKENS if asked.max_tokens is None else asked.max_tokens
         options = {"likeliest": asked.logprobs, "echoes": bool(asked.echo)}
@@ -220,7 +234,7 @@ class Api:
     async def _chat(self, request: Request) -> Any:
         asked, exchange = (
             requests.parse(await _body(request), requests.Chat),
-            _Exchange(self._worker, request),
+            _Exchange(self._worker, self._news, request),
         )
         if self._template is None:
             raise DragonError(

@@ -73,6 +73,8 @@ class Worker:
         # `_jobs` has all that have not ended, the waiting ones too.
         self._jobs, self._waiting = set[Job](), collections.deque[Job]()
         self._changed, self._stops = threading.Condition(), False
+        # It is called once after all the events of a step, so that their reader is woken only once.
+        self.notify: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._run, name="dragon-iree")
 
     def __enter__(self) -> Self:
@@ -124,6 +126,7 @@ class Worker:
                     self._step()
             except Exception as error:
                 self._fail(job, error)
+            self.notify()
 
     def _fail(self, job: Job | None, error: Exception) -> None:
         """A job that could not start fails alone. After any other failure the batch may be half updated."""

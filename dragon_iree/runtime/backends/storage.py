@@ -17,6 +17,8 @@ ELEMENT_TYPES = {
 }
 # Sizes are rounded up to this, which also gives an empty array a buffer.
 GRAIN = 256
+# Host memory for the device is slow to allocate and to free, so pieces of up to this size are kept.
+KEPT_SHARED = 2**16
 
 
 class Shelf(list["Storage"]):
@@ -82,6 +84,7 @@ class Pool:
         self._counts: dict[int, int] = {}
         self._peak = 0
         self._scratch: Storage | None = None
+        self._shared: dict[int, list[tuple[Storage, np.ndarray]]] = {}
 
     def take(self, size: int) -> Storage:
         size = -(-size // GRAIN) * GRAIN or GRAIN
@@ -99,6 +102,18 @@ class Pool:
         # The sizes that were allocated longest ago come first, and are dropped first.
         home = self._free[size] = self._free.pop(size, Shelf())
         return Storage(self.device, buffer, size, home)
+
+    def lend_shared(self, size: int, borrower: Any) -> tuple[Storage, np.ndarray]:
+        """Storage in the host's memory that the device can use, and its bytes, while `borrower` lives."""
+        size = max(1 << (size - 1).bit_length(), GRAIN) if size <= KEPT_SHARED else -(-size // 4) * 4
+        if free := self._shared.get(size):
+            piece = free.pop()
+        else:
+            buffer, window = self.device.allocate_shared(size)
+            piece = Storage(self.device, buffer, size, address=window.ctypes.data), window
+        if size <= KEPT_SHARED:
+            weakref.finalize(borrower, self._shared.setdefault(size, []).append, piece).atexit = False
+        return piece
 
     def scratch(self, size: int) -> Storage:
         if self._scratch is None or self._scratch.size < size:

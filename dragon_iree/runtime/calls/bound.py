@@ -60,8 +60,9 @@ class Bound:
                 )
         self._held: dict[str, DeviceArray] = {name: given[name] for name in held} | self._state
         self._signatures += [engine.signature(then, first.batch, first.time)] if then else []
-        has_graphs = engine.graphs and all(engine.graphs.has(each.name) for each in self._signatures)
-        self._graphs = engine.graphs if has_graphs else None
+        # From its second call on, since a capture takes as long as several calls.
+        self._graphs: Any = None
+        self._pool = pool
         self._usages = [engine.usage[each.name] for each in self._signatures]
 
         def array_of(size: int) -> DeviceArray:
@@ -94,10 +95,9 @@ class Bound:
         self._scratch = other._scratch
 
     def _windows(self, slots: Iterable[Slot]) -> Windows:
-        device, windows = self._engine.device, {}
+        windows = {}
         for name, shape, dtype, size in slots:
-            buffer, window = device.allocate_shared(whole := -(-size // 4) * 4)
-            storage = Storage(device, buffer, whole, address=window.ctypes.data)
+            storage, window = self._pool.lend_shared(size, self)
             windows[name] = storage, window[:size].view(dtype).reshape(shape)
         return windows
 
@@ -152,7 +152,6 @@ class Bound:
 
     def _replay(self, turns: Sequence[Mapping[str, Any]]) -> None:
         """The GPU starts on a turn while the next is prepared."""
-        assert self._graphs
         try:
             for graph in self._prepared(turns):
                 self._graphs.launch(graph)
@@ -170,7 +169,15 @@ class Bound:
         """Queues a call for each dict of inputs, and waits once. Each takes the results of the one before."""
         began, state, device, count = clock.perf_counter(), self._state, self._engine.device, len(turns)
         with device.lock:
-            (self._replay if self._graphs else self._submit)(turns)
+            if self._graphs:
+                self._replay(turns)
+            else:
+                self._submit(turns)
+                if (graphs := self._engine.graphs) and all(
+                    graphs.has(each.name) for each in self._signatures
+                ):
+                    self._graphs = graphs
+                    self.restart()
             for name, spare in self._spares.items() if count % 2 else ():
                 state[name]._storage, spare._storage = spare._storage, state[name]._storage
             results = [

@@ -111,6 +111,8 @@ def chunk_output(
                 along = tl.sum(total * Probe.load(bh // probe_share, t, column), 1)
                 dg = tl.sum(token_weights(g, rows, WHICH, CHUNK, SLOPE=True) * along)
             total *= token_weights(g, rows, WHICH, CHUNK)[:, None]
+        if probe is not None:
+            store_term(terms, tile, tiles, B, H, dg)
         if FORM == "query":
             if c < chunks - 1 + has_ds:
                 total = _read(BV, DS, bh, bh * chunks + c, t, column, span, total, True, PRECISION)
@@ -121,6 +123,8 @@ def chunk_output(
         if splits is not None:
             # The first span is the shortest.
             high = tl.where(split == 0, high, low)
+        elif FORM != "query":
+            tl.assume(low // BK < tl.cdiv(high, BK))
         for step in range(low // BK, tl.cdiv(high, BK)):
             s = step * BK
             if FORM == "value":
@@ -136,5 +140,3 @@ def chunk_output(
             if dgate is not None:
                 done = through_relu(done, DGate.load(bh, t, n))
             Out.store(bh * spans + split, t, n, done)
-        if probe is not None:
-            store_term(terms, tile, tiles, B, H, dg)

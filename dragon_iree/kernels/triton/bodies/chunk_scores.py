@@ -60,6 +60,19 @@ def _weighted(qq, g, a, e, bh, t, s, B, T, H: tl.constexpr, CHUNK: tl.constexpr)
 
 
 @triton.jit
+def _from_parts(
+    parts, count, g, a, e, bh, t, s, B, T, H: tl.constexpr, CHUNK: tl.constexpr, SIDE: tl.constexpr
+):
+    """`_weighted` for the sum of `count` parts, a quarter of the tile at a time."""
+    Parts = tokens(parts, B * H * count, T, CHUNK, SIDE // 4, SIDE, False)
+    for top in range(t, tl.minimum(t + SIDE, T), SIDE // 4):
+        total = tl.zeros((SIDE // 4, SIDE), tl.float32)
+        for part in range(count):
+            total += Parts.load(bh * count + part, top, s % CHUNK)
+        _weighted(total, g, a, e, bh, top, s, B, T, H, CHUNK)
+
+
+@triton.jit
 def chunk_scores(
     tile, query, parts, decay, starts, lengths, a, e, B, T, splits,
     H: tl.constexpr, N: tl.constexpr, CHUNK: tl.constexpr,
@@ -74,15 +87,17 @@ def chunk_scores(
     if t < T:
         if parts is None or splits == 0:
             qq = _products(tokens(query, B * H, T, N, SIDE, BK, TMA), bh, t, s, (0, N), PRECISION)
-            _weighted(qq, head_decay(decay, starts, lengths, bh, T, H), a, e, bh, t, s, B, T, H, CHUNK)
+            if e is None:
+                _weighted(qq, head_decay(decay, starts, lengths, bh, T, H), a, e, bh, t, s, B, T, H, CHUNK)
+            else:
+                # The registers cannot hold all of E beside A, so the products pass through memory.
+                tokens(e, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, t, column, qq)
+                tl.debug_barrier()
+                g = head_decay(decay, starts, lengths, bh, T, H)
+                _from_parts(e, 1, g, a, e, bh, t, s, B, T, H, CHUNK, SIDE)
         else:
             g = head_decay(decay, starts, lengths, bh, T, H)
-            Parts = tokens(parts, B * H * splits, T, CHUNK, SIDE // 4, SIDE, False)
-            for top in range(t, tl.minimum(t + SIDE, T), SIDE // 4):
-                total = tl.zeros((SIDE // 4, SIDE), tl.float32)
-                for split in range(splits):
-                    total += Parts.load(bh * splits + split, top, column)
-                _weighted(total, g, a, e, bh, top, s, B, T, H, CHUNK)
+            _from_parts(parts, splits, g, a, e, bh, t, s, B, T, H, CHUNK, SIDE)
         if row != column:
             zeros = tl.zeros((SIDE, SIDE), a.dtype.element_ty)
             tokens(a, B * H, T, CHUNK, SIDE, SIDE, False).store(bh, s, row, zeros)

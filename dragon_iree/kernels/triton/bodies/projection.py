@@ -16,17 +16,21 @@ from dragon_iree.kernels.triton.bodies.tiles import (
     vector,
 )
 
-
-@triton.jit
-def live_tiles(mask, N: tl.constexpr, BN: tl.constexpr):
-    n = tl.arange(0, triton.next_power_of_2(triton.cdiv(N, BN)))[:, None] * BN + tl.arange(0, BN)[None, :]
-    return tl.max((tl.load(mask + n, n < N, 0.0) != 0).to(tl.int32), 1) != 0
+# The most numbers of a mask that a program holds at once.
+HELD_MASK = tl.constexpr(16384)
 
 
 @triton.jit
-def next_run(live, start, stop):
-    """The first run of live tiles in [start, stop). A loop over a run has no branch, so it pipelines."""
-    tile = tl.arange(0, live.shape[0])
+def next_run(mask, start, stop, N: tl.constexpr, BN: tl.constexpr):
+    """The first run of live tiles in [start, stop). A loop over a run has no branch, so it pipelines.
+
+    It looks at most HELD_MASK latents ahead, and so a run may be empty.
+    """
+    tile = tl.arange(0, triton.next_power_of_2(triton.cdiv(min(N, HELD_MASK), BN)))
+    if N > HELD_MASK:
+        tile, stop = start + tile, tl.minimum(stop, start + tile.shape[0])
+    n = tile[:, None] * BN + tl.arange(0, BN)[None, :]
+    live = tl.max((tl.load(mask + n, n < N, 0.0) != 0).to(tl.int32), 1) != 0
     first = tl.minimum(tl.min(tl.where(live & (tile >= start), tile, stop)), stop)
     end = tl.minimum(tl.min(tl.where(~live & (tile >= first), tile, stop)), stop)
     return first, end
@@ -182,7 +186,7 @@ def input_gradient(
     span = tl.cdiv(tl.cdiv(N, BK), splits)
     start, stop = split * span, tl.minimum(split * span + span, tl.cdiv(N, BK))
     while start < stop:
-        first, end = next_run(live_tiles(mask, N, BK), start, stop)
+        first, end = next_run(mask, start, stop, N, BK)
         for k in range(first, end):
             dx = add_matmul(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
         start = end

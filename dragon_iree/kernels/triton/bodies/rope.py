@@ -30,7 +30,8 @@ def _held(W, scales, h, n, dtype: tl.constexpr, IS_ROWS: tl.constexpr, D0: tl.co
     W is [H,D,N], or a model's rows [H,N,D], which may have `scales`. Of each 16 latents the even ones come
     first. A thread gets rows r and r + 8 of a matmul, and so holds both latents of a pair.
     """
-    if DEPTH > (W.C if IS_ROWS else W.R):
+    THIN: tl.constexpr = W.C if IS_ROWS else W.R
+    if DEPTH > THIN:
         left = _held(W, scales, h, n, dtype, IS_ROWS, D0, DEPTH // 2)
         w = side_by_side(left, _held(W, scales, h, n, dtype, IS_ROWS, D0 + DEPTH // 2, DEPTH // 2))
     else:
