@@ -77,7 +77,7 @@ def _build_one(folder: Path, candidate: Candidate, shape: tuple[int, ...]) -> di
 
     def emit(launch: Launch) -> dict[str, Any]:
         kernel, prefix = ptx.compile_kernel(launch, architecture), f"{len(launches)}."
-        # A new tile may not spill. tests/test_cuda_builds.py lists the shipped ones that do.
+        # The shipped tile stays, as the others are checked against it.
         if tile != shipped.tiles[name] and (spilled := ptx.spilled_bytes(kernel.ptx.encode(), architecture)):
             raise DragonError(f"it spills {spilled} bytes")
         (folder / (file := hashlib.sha256(kernel.ptx.encode()).hexdigest()[:12])).write_text(kernel.ptx)

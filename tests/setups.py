@@ -21,7 +21,8 @@ class Setup(NamedTuple):
     def dtypes(self, case):
         """Those of the case's that it builds. There may be no compiler to ask; a test compares the two."""
         if self.kernels == "tensor-core" and self.target in ("vulkan-cooperative", "cuda-sm75"):
-            return [dtype for dtype in case.dtypes if dtype == "f16"]
+            halves = ("f16", "bf16") if self.device == "vulkan" else ("f16",)
+            return [dtype for dtype in case.dtypes if dtype in halves]
         only_f32 = self.kernels == "codegen" and self.device != "cpu"
         return [dtype for dtype in case.dtypes if dtype == "f32" or not only_f32]
 

@@ -107,8 +107,8 @@ def test_a_group_builds_the_targets_that_have_the_dtype():
     def names(*arguments):
         return [target.name.removeprefix("vulkan-") for target in _targets.select(["vulkan"], *arguments)]
 
-    assert names("f16") == ["cooperative", "desktop", "portable"]
-    assert names("bf16") == names("f16", "tiled") == ["desktop", "portable"]
+    assert names("f16") == names("bf16") == ["cooperative", "desktop", "portable"]
+    assert names("f32") == names("f16", "tiled") == ["desktop", "portable"]
     for target in _targets.TARGETS.values():
         for kernels, choice in target.kernels.items():
             assert Setup(target.name, kernels).dtypes(CASES["options"]) == list(choice.dtypes)

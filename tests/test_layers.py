@@ -138,6 +138,14 @@ def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(device, calls, 
         model(tokens)
 
 
+def test_the_ops_that_save_their_scores_compile_within_the_models_checkpoints(device, monkeypatch):
+    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 30), device=device)
+    expected, model.fused = passes(model, model, tokens), False
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    for forward in (model, torch.compile(model, backend="aot_eager", fullgraph=True)):
+        assert_alike(passes(model, forward, tokens), expected)
+
+
 def test_a_bundle_from_before_scores_were_saved_alone_still_serves(device, calls, bundle_for, monkeypatch):
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 30), device=device)
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))

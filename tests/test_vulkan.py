@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dragon_iree import DragonError, compiler, runtime
+from dragon_iree import DragonError, compiler, models, runtime
 from dragon_iree import bundle as bundles
 from dragon_iree._core.dtypes import DTYPES
 from dragon_iree._platform import vulkan
@@ -19,9 +19,12 @@ from dragon_iree.compiler.lowering import kernel_sets
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.kernels.mlir.tiling import Tile, Tiling
+from dragon_iree.models import _tail
+from dragon_iree.runtime.backends.selection import select
 from tests.commands import FORMAT_1, ROOT, succeed
 from tests.setups import Setup
 from tests.shaders import complaints, shaders_in
+from tests.small_model import V, build_small, error, loop
 
 MEMORY_MODEL, CAPABILITY, EXECUTION_MODE, DECORATE = 14, 17, 16, 71
 LOAD, STORE, ACCESS_CHAIN, EXTRACT = 61, 62, 65, 81
@@ -207,6 +210,44 @@ def test_the_cooperative_shaders_keep_to_vulkans_memory_model(tmp_path, spirv_va
         pointers = {each[1] for opcode, each in shader if opcode == ACCESS_CHAIN and each[2] in arrays}
         accesses = [each for opcode, each in shader if opcode in (LOAD, STORE) and pointers & set(each[:3])]
         assert {each[-1] for each in accesses} == {shared}
+
+
+@pytest.mark.slow
+def test_cooperative_matrices_of_bf16_are_valid_and_need_a_device_that_has_them(
+    tmp_path, spirv_val, monkeypatch
+):
+    options = {"heads": 2, "embd": 8, "latent": 7, "entries": "=layer_backward_stateless_no_rope"}
+    built = compiler.build(tmp_path, dtype="bf16", target="vulkan-cooperative", modules_only=True, **options)
+    assert complaints(tmp_path, spirv_val()) == []
+    modules, float_type = shaders(built.content(built.manifest.targets[0].file)), 22
+    # The width, and then the encoding of bf16.
+    assert {tuple(each[1:]) for module in modules for code, each in module if code == float_type} >= {(16, 0)}
+    adapter = vulkan.Adapter("a GPU", "discrete", (1, 4), 1024, 49152, 64, 2**30, (32,), (16,))
+    monkeypatch.setattr(vulkan, "adapters", lambda: [adapter])
+    with pytest.raises(DragonError, match="reports no 16 x 16 bf16 cooperative matrices"):
+        select(built.manifest, "vulkan")
+    adapter = adapter._replace(bf16_sides=(16,))
+    assert select(built.manifest, "vulkan")[1].target == "vulkan-cooperative"
+
+
+@pytest.mark.slow
+def test_a_model_takes_bf16_for_many_tokens(tmp_path, needs_vulkan, monkeypatch):
+    needs_vulkan()
+    monkeypatch.setitem(_tail.LEAST_TOKENS, "vulkan", (1, 2))
+    path = build_small(tmp_path / "model", "vulkan-desktop", "--dtype=bf16", "--modules-only")
+    stream, tokens = models.load(path, "vulkan").stream(2), np.random.default_rng(0).integers(V, size=(2, 45))
+    logits = [stream.feed(piece) for piece in np.split(tokens, [20, 21, 25], 1)]
+    assert error(np.concatenate(logits, 1), loop(tokens)) < 5e-2
+
+
+def test_without_a_target_a_function_that_vulkan_cannot_take_is_built_for_the_rest(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(_targets, "runnable", lambda: ["vulkan-portable", "cpu"])
+    functions = {"twice": compiler.Function(lambda x: x + x, {"x": "bf16[B,4]"})}
+    built = compiler.build_functions(tmp_path / "out", functions, modules_only=True)
+    assert [target.name for target in built.manifest.targets] == ["cpu"]
+    assert "vulkan-portable: cannot compile" in caplog.text
 
 
 def test_a_portability_driver_counts_as_it_does_for_iree(tmp_path, needs_vulkan):

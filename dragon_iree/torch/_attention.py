@@ -104,8 +104,9 @@ def _save(ctx: Any, inputs: Any, output: Any) -> None:
 
 def _backward(ctx: Any, grad_context: Tensor | None, grad_rho: Tensor | None, *unused: Any) -> Any:
     needs, grads = list(ctx.needs_input_grad[:4]), (grad_context, grad_rho if ctx.final_state else None)
-    inputs, others = ctx.saved_tensors[:4], ctx.saved_tensors[4:]
-    return in_order(_gradients(*inputs, *grads, needs, *others), needs, len(ctx.needs_input_grad))
+    # Under a checkpoint they may be read only once.
+    saved = ctx.saved_tensors
+    return in_order(_gradients(*saved[:4], *grads, needs, *saved[4:]), needs, len(ctx.needs_input_grad))
 
 
 def _save_scores(ctx: Any, inputs: Any, output: Any) -> None:
