@@ -79,10 +79,15 @@ class _News:
     def __call__(self) -> None:
         """On the worker's thread, which alone touches `waiting`."""
         waiting, self.waiting = self.waiting, []
+
+        def wake() -> None:
+            for _, flag in waiting:
+                flag.set()
+
         if waiting:
             # The loop is closed once the server has stopped.
             with contextlib.suppress(RuntimeError):
-                waiting[0][0].call_soon_threadsafe(lambda: [flag.set() for _, flag in waiting])
+                waiting[0][0].call_soon_threadsafe(wake)
 
 
 class _Exchange:
