@@ -62,7 +62,7 @@ def assembly(text, constraints, operands, *rest, **named):
         return 1 / operands[0]
     if text.startswith("cos.approx"):
         return tl.cos(*operands), tl.sin(*operands)
-    assert text in ("shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "mov.b32 $0, $1;")
+    assert text == "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;"
     return operands[0]
 
 

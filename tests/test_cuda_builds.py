@@ -5,11 +5,14 @@ import os
 import re
 import sys
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 from uv import find_uv_bin
 
-from dragon_iree import bundle, compiler, models
+from dragon_iree import DragonError, bundle, compiler, models
 from dragon_iree.bundle._entry_points import PACKED
+from dragon_iree.compiler import _artifacts
 from dragon_iree.compiler._requirements import TRITONS
 from dragon_iree.conformance._case import GENERAL
 from dragon_iree.conformance._layer import WITH_EVERY
@@ -87,6 +90,20 @@ def test_the_ops_and_the_layer_assemble_and_no_kernel_spills(tmp_path, architect
 def test_packed_rows_and_every_option_assemble_and_no_kernel_spills(tmp_path):
     entries = [*WITH_EVERY[:2], "=layer_backward_keeping_reset", *(f"={name}" for name in PACKED)]
     assert spilling(build(tmp_path, "sm90", "bf16", TRAIN, entries), "sm90") == set()
+
+
+@pytest.mark.slow
+def test_a_model_with_every_option_binds_no_more_buffers_than_iree_loads(tmp_path, monkeypatch):
+    checkpoint = kernel_lists.write_checkpoint(tmp_path / "checkpoint", 2, 8, 16)
+    learned = dict.fromkeys(("norm.gamma", "norm.beta"), np.ones(8, np.float32))
+    save_file(load_file(checkpoint) | learned, checkpoint)
+    options = {"layers": 1, "dtype": "bf16", "weights": "int8", "decay": "alibi", "norm": "rms"}
+    built = models.build(tmp_path / "out", checkpoint, **options, target="cuda-sm90", modules_only=True)
+    commands = json.loads(built.content(built.manifest.targets[0].schedule))["entries"]["decode"]["commands"]
+    assert max(len(each.get("buffers", ())) for each in commands) == _artifacts.CUDA_BUFFERS
+    monkeypatch.setattr(_artifacts, "CUDA_BUFFERS", 2)
+    with pytest.raises(DragonError, match=r"a kernel takes \d+ buffers"):
+        compiler.build(tmp_path / "ops", **RAGGED, target="cuda-sm90", entries="=relu_lowrank", cache=False)
 
 
 @pytest.mark.slow

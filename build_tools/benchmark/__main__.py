@@ -34,7 +34,7 @@ SUITES = {
     "generation-gpu": Suite("generation", workers=8),
     "generation-cpu": Suite("generation", rounds=5),
     "training": Suite("training", workers=1),
-    "training-cpu": Suite("training", rounds=9),
+    "training-cpu": Suite("training", rounds=5),
     "export": Suite("export", rounds=9),
     "startup": Suite("startup", rounds=1),
 }

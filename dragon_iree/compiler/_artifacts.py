@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dragon_iree import bundle
+from dragon_iree._core.errors import DragonError
 from dragon_iree.compiler._assembly import ENTRIES, STABLEHLO, TARGET, Files, Request, assemble
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler.entries import built_in
@@ -17,6 +18,9 @@ from dragon_iree.compiler.lowering.pipeline import Spliced, compile_module, spli
 from dragon_iree.compiler.lowering.splicer import portable
 from dragon_iree.compiler.test_vectors import built_in as test_vectors
 from dragon_iree.ops._primitive import XLA_CHUNK, Lowering
+
+# The most that IREE's runtime for CUDA binds to one kernel.
+CUDA_BUFFERS = 16
 
 
 def _programs(request: Request) -> list[Program]:
@@ -49,6 +53,11 @@ def finished(
     stages: Path | None,
 ) -> Files:
     vmfb, scratch, buffers, schedule = compile_module(spliced, programs, kernels, spec, stages)
+    if spec.device == "cuda" and buffers > CUDA_BUFFERS:
+        raise DragonError(
+            f"{spec.name}: a kernel takes {buffers} buffers, and IREE loads none with more than {CUDA_BUFFERS}; "
+            "split the function, or stack some of its arrays"
+        )
     needs = spec.needs | (spec.kernels[kernels.name].needs if kernels.name in spec.kernels else {})
     if "buffers" in needs:
         # IREE's own shaders, between our kernels, may bind more buffers than ours do.

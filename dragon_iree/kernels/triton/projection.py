@@ -138,8 +138,15 @@ def project_rope_gate_backward(
     gated: Array,
     rate: Array,
 ) -> tuple[Array, ...]:
-    """It gives no `a`, since Triton's `latent_gradient` reads none."""
-    more = {"grad": grad, "decoder": decoder, "gated": gated, "rate": rate, **fields(relu, rope)}
+    """It gives no `a`, since Triton's `latent_gradient` reads none. A bias would be one buffer too many."""
+    more = {
+        "grad": grad,
+        "decoder": decoder,
+        "gated": gated,
+        "rate": rate,
+        **fields(relu, rope),
+        "bias": None,
+    }
     results = _with_held_weights(
         on, "project_rope_gate_backward", x, weight, ["query", "dz", "dgate"], **more
     )

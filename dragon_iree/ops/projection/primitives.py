@@ -113,7 +113,8 @@ def project_rope_gate_backward(
 ) -> tuple[jax.Array, ...]:
     """y and the query, and then `gate_backward` of `grad` and `decoder` with y for its gate.
 
-    The mask has only zeros and ones. A kernel may leave out y, if its own `latent_gradient` needs none.
+    As in a layer, the bias is zero and the mask has only zeros and ones. A kernel may leave out y, if its own
+    `latent_gradient` needs none.
     """
     y, query = project_rope(x, weight, relu, rope)
     return y, query, *gate_backward(grad, decoder, y, gated, rate)

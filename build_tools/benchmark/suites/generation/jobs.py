@@ -115,7 +115,9 @@ def _contend(row: Row, case: Case, contender: Contender, bundles: Path) -> Turn:
 
     prepare: Any = {"generate": _generate, "fork": _fork, "feed": _feed, "serve": _serve}[row.call]
     trial = prepare(row, model, text, oracle, options.get("state", case.dtype))
-    trial()
+    # On CUDA a call that comes again is first bound, and then captured.
+    for _ in range(3 if row.call == "feed" and problem.DEVICE == "cuda" else 1):
+        trial()
 
     def turn() -> Record:
         # A CPU's suite takes several turns instead.

@@ -36,13 +36,13 @@ MODELS: dict[str, Any] = {
 class Trainee:
     """Each starts from the same parameters. Our fused layers need no torch.compile, and the others get it."""
 
-    def __init__(self, case: Case, name: str, bundles: Path) -> None:
+    def __init__(self, case: Case, name: str, bundles: Path, **variant: Any) -> None:
         if name.startswith(OURS):
             use(bundles / case.bundle(name))
         torch.manual_seed(0)
         kind = (Frugal if case.latent > WIDE else Plain) if name == EXACT else MODELS.get(name, BDH)
         with torch.device(case.device):
-            self.model = kind(**case.sizes, dropout=0).to(case.device)
+            self.model = kind(**case.sizes, dropout=0, **variant).to(case.device)
         self._autocast, compiles = (
             case.device == "cuda" and name != EXACT,
             name in (cases.UNFUSED, PLAIN, TUNED),
@@ -75,9 +75,9 @@ class Trainee:
         return [each.grad for each in self.model.parameters()]
 
 
-def _median_ms(step: Callable[[], float], repeats: int = REPEATS) -> float:
+def _median_ms(step: Callable[[], float]) -> float:
     times = []
-    for _ in range(1 + repeats):
+    for _ in range(1 + REPEATS):
         began = time.perf_counter()
         step()
         times.append(1000 * (time.perf_counter() - began))
@@ -127,11 +127,11 @@ def _contend_in_jax(case: Case, name: str, bundles: Path) -> Turn:
     return turn
 
 
-def _contend(case: Case, name: str, bundles: Path) -> Turn:
+def _contend(case: Case, name: str, bundles: Path, **variant: Any) -> Turn:
     if name in (cases.JAX, cases.TUNED_JAX):
         return _contend_in_jax(case, name, bundles)
     batch = _batch(case, name == cases.PACKED)
-    expected, trainee = _exact(case, bundles, batch)[1], Trainee(case, name, bundles)
+    expected, trainee = _exact(case, bundles, batch)[1], Trainee(case, name, bundles, **variant)
     torch.cuda.empty_cache()
     (step := functools.partial(trainee.step, *batch))()
     torch.cuda.empty_cache()
@@ -140,7 +140,8 @@ def _contend(case: Case, name: str, bundles: Path) -> Turn:
         return _worst(trainee.gradients(), expected)
 
     def on_a_cpu() -> Record:
-        return {"milliseconds": _median_ms(step, 1), "loss": step(), "error": error()}
+        began, loss = time.perf_counter(), step()
+        return {"milliseconds": 1000 * (time.perf_counter() - began), "loss": loss, "error": error()}
 
     def turn() -> Record:
         torch.cuda.reset_peak_memory_stats()
@@ -172,9 +173,13 @@ def _curves(text: Path, name: str, bundles: Path) -> Turn:
 
 def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
     jobs = [
-        Job({"row": case.name, "name": name}, functools.partial(_contend, case, name, folder))
+        Job(
+            {"row": case.name, "name": name} | variant,
+            functools.partial(_contend, case, name, folder, **variant),
+        )
         for case in SUITES[suite]
         for name in case.contenders
+        for variant in ({}, {"halves": True})[: 1 + (name == TUNED)]
     ]
     if suite == "training-cpu":
         return jobs

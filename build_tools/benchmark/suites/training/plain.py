@@ -63,24 +63,37 @@ def _attend(query: Tensor, x: Tensor) -> Tensor:
 
 
 class Tuned(BDH):
-    """The same, with what a profile suggests: rope from a table, no matmul over a broadcast, and chunks."""
+    """The same, with what a profile suggests: rope from a table, no matmul over a broadcast, and chunks.
 
-    def __init__(self, **sizes: Any) -> None:
+    With `halves` it orders the latents so that a pair's two are half a row apart, and are read in vectors.
+    """
+
+    def __init__(self, halves: bool = False, **sizes: Any) -> None:
         super().__init__(**sizes)
+        self._halves = halves
         angles = 2 * torch.pi * (torch.arange(MOST_TOKENS)[:, None] * self.attn.freqs[0, 0] % 1)
         signs = torch.tensor([-1, 1]).repeat(angles.shape[1] // 2)
-        self.table = torch.nn.Buffer(torch.stack([angles.cos(), signs * angles.sin()]), persistent=False)
+        table = torch.stack([angles.cos(), signs * angles.sin()])
+        self.table = torch.nn.Buffer(table[..., 1::2].contiguous() if halves else table, persistent=False)
 
     def forward(self, tokens: Tensor, *unused: Any, **options: Any) -> tuple[Tensor, None]:
         (batch, time), (heads, embd, latent) = tokens.shape, self.encoder.shape
         x, (cos, sin) = layer_norm(self.embed(tokens), (embd,)), self.table[:, :time]
+        encoder, encoder_v, decoder = self.encoder, self.encoder_v, self.decoder.view(heads, latent, embd)
+        if self._halves:
+            encoder, encoder_v = (each.unflatten(2, (-1, 2)).mT.flatten(2) for each in (encoder, encoder_v))
+            decoder = decoder.unflatten(1, (-1, 2)).transpose(1, 2).flatten(1, 2)
+            cos, sin = cos[:, None], sin[:, None] * (2 * torch.arange(2, device=tokens.device) - 1)[:, None]
         for _ in range(self.layers):
             # The heads lead, so that each weight's matmul is one batch of H.
-            a = torch.relu(x.view(1, -1, embd) @ self.encoder).view(heads, batch, time, latent)
-            partner = a.unflatten(3, (-1, 2)).flip(4).flatten(3)
-            query = (a * cos + partner * sin).to(a.dtype)
+            a = torch.relu(x.view(1, -1, embd) @ encoder).view(heads, batch, time, latent)
+            if self._halves:
+                both = a.unflatten(3, (2, -1))
+                query = (both * cos + both.flip(3) * sin).flatten(3).to(a.dtype)
+            else:
+                query = (a * cos + a.unflatten(3, (-1, 2)).flip(4).flatten(3) * sin).to(a.dtype)
             context = layer_norm(_attend(query, x), (embd,))
-            ay = self.drop(a.flatten(1, 2) * torch.relu(context.flatten(1, 2) @ self.encoder_v))
-            merged = (ay @ self.decoder.view(heads, latent, embd)).sum(0).view_as(x)
+            ay = self.drop(a.flatten(1, 2) * torch.relu(context.flatten(1, 2) @ encoder_v))
+            merged = (ay @ decoder).sum(0).view_as(x)
             x = layer_norm(x + layer_norm(merged, (embd,)), (embd,))
         return x @ self.lm_head, None

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.chunk_weights import faded
-from dragon_iree.kernels.triton.bodies.tiles import span_of, tokens, unmoved
+from dragon_iree.kernels.triton.bodies.tiles import span_of, tokens
 
 
 @triton.jit
@@ -15,14 +15,6 @@ def _rows(pointer, first, wanted, column, COLUMNS: tl.constexpr, C: tl.constexpr
     if COLUMNS % C != 0:
         inside &= c < COLUMNS - column
     return tl.load(pointer + (tl.cast(first, tl.int64) * COLUMNS + column) + (r * COLUMNS + c), inside, 0.0)
-
-
-@triton.jit
-def _rounded(S, like):
-    """In the dtype of `like`. Triton would round f32 only after its transpose, and load it word by word."""
-    if S.dtype != like.dtype:
-        S = unmoved(S.to(like.dtype))
-    return S
 
 
 @triton.jit
@@ -46,20 +38,27 @@ def read_state(
     Q, V = tokens(query, H * B, T, N, BM, BK, False), tokens(value, B, T, D, BM, BN, False)
     held = tl.maximum(tl.minimum(tl.load(filled + b), K), 0)
     s = tl.arange(0, max(triton.next_power_of_2(K), 16))
-    total, earlier = tl.zeros((BN, BM), tl.float32), tl.zeros((s.shape[0], BM), tl.float32)
+    # An f32 is read as two bf16, of which the second is that number cut short, and the first's sums are
+    # dropped. Rounding it would take the tile through the registers, and a tenth more time.
+    HALVES: tl.constexpr = 2 if rho.dtype.element_ty == tl.float32 and dtype == tl.bfloat16 else 1
+    state = rho + bh.to(tl.int64) * N * D
+    if HALVES == 2:
+        state = state.to(tl.pointer_type(dtype))
+    total, earlier = tl.zeros((HALVES * BN, BM), tl.float32), tl.zeros((s.shape[0], BM), tl.float32)
     own = tl.zeros((BM, BM), tl.float32)
     tl.assume(span[0] < span[1])
     for n in tl.range(span[0], span[1], BK, num_stages=STAGES):
         latents = n + tl.arange(0, BK)
         first = tl.load(query + (hb.to(tl.int64) * T + t) * N + latents, latents < N, 0.0)
-        S = _rows(
-            rho + bh.to(tl.int64) * N * D, n, (first != 0) | (latents < tl.where(T > 1, N, 0)), d, D, BN
-        )
+        wanted = (first != 0) | (latents < tl.where(T > 1, N, 0))
+        S = _rows(state, n, wanted, HALVES * d, HALVES * D, HALVES * BN)
         q = Q.load(hb, t, n)
-        total = tl.dot(_rounded(S, q).T, q.T, total, input_precision=PRECISION)
+        total = tl.dot(S.to(dtype).T, q.T, total, input_precision=PRECISION)
         keys = _rows(earlier_queries, bh * K, s < held, n, N, BK)
         earlier = tl.dot(keys, q.T, earlier, input_precision=PRECISION)
         own = tl.dot(q, q.T, own, input_precision=PRECISION)
+    if HALVES == 2:
+        _, total = total.reshape(BN, 2, BM).permute(0, 2, 1).split()
 
     g, columns, most = tl.load(decay + bh % H), t + tl.arange(0, BM)[None, :], held + T
     aged = tl.where(held + columns > 0, faded(tl.full((1, BM), 1, tl.float32), g, held + columns, most), 1.0)

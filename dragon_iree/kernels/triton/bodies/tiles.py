@@ -173,12 +173,6 @@ def in_mma_layout(x):
 
 
 @triton.jit
-def unmoved(x):
-    """The same 16-bit tile. Triton moves no work across this, and it costs no instruction."""
-    return tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], x.dtype, is_pure=False, pack=2)
-
-
-@triton.jit
 def store_term(terms, tile, tiles, B, H: tl.constexpr, term):
     """Files a tile's term of the decay gradient under its head. Tiles are numbered by b, then h."""
     each = tiles // (B * H)
