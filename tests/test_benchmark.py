@@ -8,15 +8,8 @@ import pytest
 from build_tools.benchmark import results, timing
 from build_tools.benchmark.__main__ import SUITES
 
-NOT_RUN = {"generation-gpu"}
 
-
-def test_each_suite_has_results_or_is_said_to_have_none():
-    assert SUITES.keys() - {file.stem for file in results.FOLDER.glob("*.json")} == NOT_RUN
-    assert all(f"`{suite}` has not been run" in results.PAGES[1].read_text() for suite in NOT_RUN)
-
-
-@pytest.mark.parametrize("suite", sorted(SUITES.keys() - NOT_RUN))
+@pytest.mark.parametrize("suite", sorted(SUITES))
 def test_the_docs_show_what_was_measured(suite, tmp_path, monkeypatch):
     report = importlib.import_module(f"build_tools.benchmark.suites.{SUITES[suite].family}.report")
     (tmp_path / "docs").mkdir()

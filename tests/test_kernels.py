@@ -15,7 +15,7 @@ import pytest
         "recurrent f16 sm90 16 24",
         pytest.param("recurrent bf16 sm90 19 24", marks=pytest.mark.slow),
         # The sums over N are split.
-        "recurrent f16 sm90 8 130",
+        pytest.param("recurrent f16 sm90 8 130", marks=pytest.mark.slow),
         "tokens bf16 sm90 37 40",
         "lowrank f16 sm90 24 40",
         "lowrank bf16 sm80 24 40",
@@ -35,7 +35,7 @@ import pytest
         "stages f16 sm90 16 40",
         "stages f16 sm90 19 38",
         "tails bf16 sm90 37 134",
-        "tails f32 sm80 8 40",
+        pytest.param("tails f32 sm80 8 40", marks=pytest.mark.slow),
         "skipping f32 sm90 8 40",
     ],
 )

@@ -135,6 +135,7 @@ def test_the_schedule_launches_what_the_module_does(built):
             )
 
 
+@pytest.mark.slow
 def test_a_models_graph_launches_what_its_module_does(tmp_path):
     opened = bundle.read(build_small(tmp_path / "model", "cuda-sm90", "--modules-only", "--keep-ir"))
     (target,), driver = opened.manifest.targets, Recorder()

@@ -55,7 +55,7 @@ def finished(
     vmfb, scratch, buffers, schedule = compile_module(spliced, programs, kernels, spec, stages)
     if spec.device == "cuda" and buffers > CUDA_BUFFERS:
         raise DragonError(
-            f"{spec.name}: a kernel takes {buffers} buffers, and IREE loads none with more than {CUDA_BUFFERS}; "
+            f"{spec.name}: a kernel takes {buffers} buffers, and IREE's limit is {CUDA_BUFFERS}; "
             "split the function, or stack some of its arrays"
         )
     needs = spec.needs | (spec.kernels[kernels.name].needs if kernels.name in spec.kernels else {})

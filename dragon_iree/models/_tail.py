@@ -13,8 +13,8 @@ from dragon_iree.runtime import _rows
 # Each token reads rho by itself, so a prefill is faster past this many in a row.
 MOST_TOKENS = 16
 # By kind of device, the fewest tokens in a row, and in all rows, from which dense matmuls beat `decode`'s
-# sparse reads. The CPU's are measured with the 3M model. The others come from counting bytes and FLOPs.
-LEAST_TOKENS = {"cpu": (2, 32), "cuda": (1, 4)}
+# sparse reads. docs/model.md says where each comes from.
+LEAST_TOKENS = {"cpu": (2, 32), "cuda": (1, 5)}
 LEAST_ELSEWHERE = 1, 16
 
 

@@ -1,5 +1,6 @@
 """Turns the training benchmark's JSON into tables and a plot in the docs."""
 
+import itertools
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -21,7 +22,7 @@ from build_tools.benchmark.suites.training.cases import (
 
 # A curve ends at the mean of this many steps.
 LAST = 20
-# How many kernels a profile names.
+# How many kernels of each shape a profile names.
 LARGEST = 7
 # In f32 too, some ReLUs flip.
 F32_ERROR = 2e-3
@@ -66,14 +67,20 @@ def _plot(curves: dict[str, np.ndarray], file: Path) -> None:
 
 
 def _profiles(results: Results) -> str:
-    cases = [case for case in CASES if OURS in case.contenders]
-    profiles = [results.right(OURS, case.name)["kernels"] for case in cases]
-    names = sorted(profiles[0], key=lambda name: -profiles[0][name])[:LARGEST]
-    rows = [[f"`{name}`", *(f"{each.get(name, 0) / 1000:.1f}" for each in profiles)] for name in names]
+    """A profile that takes longer than its step was disturbed by another job, and is left out."""
+    records = {case.name: results.right(OURS, case.name) for case in CASES if OURS in case.contenders}
+    shapes = [
+        name for name, each in records.items() if sum(each["kernels"].values()) < 1050 * each["graph_ms"]
+    ]
+    profiles = [records[name]["kernels"] for name in shapes]
+    ranked = (sorted(each, key=each.__getitem__, reverse=True)[:LARGEST] for each in profiles)
+    names = [name for name in dict.fromkeys(itertools.chain(*ranked)) if name.isidentifier()]
+    rows = [
+        [f"`{name}`", *(f"{each[name] / 1000:.1f}" if name in each else "" for each in profiles)]
+        for name in names
+    ]
     others = (sum(time for name, time in each.items() if name not in names) / 1000 for each in profiles)
-    return table(
-        ["ms in", *(case.name for case in cases)], [*rows, ["the rest", *map("{:.1f}".format, others)]]
-    )
+    return table(["ms in", *shapes], [*rows, ["the rest", *map("{:.1f}".format, others)]])
 
 
 def _on_a_cpu(results: Results) -> str:
