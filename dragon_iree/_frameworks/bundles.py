@@ -4,16 +4,16 @@ import atexit
 import functools
 import itertools
 import os
-import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from dragon_iree import DragonError, bundle, runtime
+from dragon_iree._core import residuals
 from dragon_iree._frameworks import first_use
 from dragon_iree._platform.cuda_launches import Driver
 from dragon_iree._platform.paths import as_path, temporary_folder
-from dragon_iree.bundle._entry_points import SPECIFICATION, Sizes, covers, entries_of
+from dragon_iree.bundle._entry_points import NEUTRAL, SPECIFICATION, Sizes, covers, entries_of, forward_of
 from dragon_iree.runtime.backends.drivers import MOST_THREADS
 from dragon_iree.runtime.backends.selection import select
 from dragon_iree.runtime.calls.borrowed import Borrower
@@ -22,6 +22,7 @@ from dragon_iree.runtime.calls.scheduled import Scheduled
 
 Runner = Scheduled | Borrower
 Names = tuple[str, ...]
+Entries = list[bundle.Entry]
 # It is asked when a module is loaded on a CPU.
 Threads = Callable[[], int | None]
 _given: list[bundle.Bundle] = []
@@ -67,23 +68,37 @@ def _build(name: str, sizes: Sizes, device: str, threads: Threads) -> Runner:
         return _load(first_use.build(name, sizes, device, folder / "ops"), device, threads)
 
 
+def _reads_scores(entry: bundle.Entry) -> bool:
+    return any(each.name == "scores" for each in entry.inputs)
+
+
 def _has(manifest: bundle.Manifest, entry: bundle.Entry) -> bool:
-    """Only the same kind of kernels can read saved states and scores, so one bundle must have both passes."""
+    """An entry point that saves scores counts only beside one that reads them."""
     saves = any(each.name == "scores" for each in entry.results)
-    needed = re.sub("^layer|^recurrent_attention", r"\g<0>_backward", entry.name) if saves else entry.name
-    return entry in manifest.entries and any(each.name == needed for each in manifest.entries)
+    read = (forward_of(each.name) for each in manifest.entries if _reads_scores(each))
+    return entry in manifest.entries and (not saves or entry.name in read)
+
+
+def _covering(op: str, sizes: Sizes, shape: tuple[int, int], given: Names, wanted: Names) -> Entries:
+    # What is saved only spares work, and an older bundle may have no entry point for it.
+    spared = set() if "states" in wanted else set(residuals.NAMES)
+    calls = (given, wanted), (set(given) - spared, set(wanted) - spared)
+    covering = [entry for call in calls for entry in entries_of(op, sizes) if covers(entry, *shape, *call)]
+    if not covering:
+        raise DragonError(f"{op}: has no entry point for {sizes} and these inputs; call it as the docs show")
+    return covering
+
+
+def _first(covering: Entries, fitting: list[bundle.Bundle]) -> tuple[bundle.Entry, bundle.Bundle] | None:
+    pairs = itertools.product(covering, fitting)
+    return next(((entry, opened) for entry, opened in pairs if _has(opened.manifest, entry)), None)
 
 
 @functools.cache
 def _find(
     op: str, sizes: Sizes, device: str, shape: tuple[int, int], given: Names, wanted: Names, threads: Threads
 ) -> tuple[Runner, bundle.Entry]:
-    # Scores that are saved alone only spare work, and an older bundle has no entry point for them.
-    spared = set() if "states" in (*given, *wanted) else {"scores"}
-    calls = (given, wanted), (set(given) - spared, set(wanted) - spared)
-    covering = [entry for call in calls for entry in entries_of(op, sizes) if covers(entry, *shape, *call)]
-    if not covering:
-        raise DragonError(f"{op}: has no entry point for {sizes} and these inputs; call it as the docs show")
+    covering = _covering(op, sizes, shape, given, wanted)
     fitting = [
         opened
         for opened in _given
@@ -91,12 +106,18 @@ def _find(
         if (manifest.heads, manifest.embd, manifest.latent, manifest.dtype) == sizes
         and any(target.device == device.partition(":")[0] for target in manifest.targets)
     ]
-    for entry, opened in itertools.product(covering, fitting):
-        if _has(opened.manifest, entry):
-            return _loaded(opened.path, device, threads), entry
-    if fitting and spared & set(given):
-        # One of those bundles may have served the forward pass, and written no scores.
-        covering = [entry for entry in covering if all(each.name != "scores" for each in entry.inputs)]
+    found, plain = None, [each for each in covering if not _reads_scores(each)]
+    if _reads_scores(covering[0]):
+        # What is saved means something only to the bundle, and the pair of entry points, that wrote it.
+        forward_op, name = forward_of(op), forward_of(covering[0].name)
+        forward = next(each for each in entries_of(forward_op, sizes) if each.name == name)
+        inputs = tuple(each.name for each in forward.inputs if each.name in given or each.name not in NEUTRAL)
+        results = tuple(each.name for each in forward.results)
+        if writer := _first(_covering(forward_op, sizes, shape, inputs, results), fitting):
+            readers = [each for each in covering if forward_of(each.name) == writer[0].name]
+            found, covering = _first(readers, [writer[1]]), plain
+    if found := found or _first(plain, fitting):
+        return _loaded(found[1].path, device, threads), found[0]
     return _build(covering[0].name, sizes, device, threads), covering[0]
 
 
