@@ -1,5 +1,7 @@
 """The conformance cases, on compiled modules."""
 
+import platform
+
 import pytest
 
 from dragon_iree.conformance._cases import CASES
@@ -25,6 +27,8 @@ FOR_PYTORCH = "fused_options", "layer", "layer_every_option", "reset", "lengths"
 ALSO = {
     "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
     "fused_ragged": [(PORTABLE, "bf16")],
+    # Only its tiles skip zeros.
+    "sparsity": [(Setup("cpu-avx2", "tiled"), "f32")] * (platform.machine() == "x86_64"),
 }
 SLOW = {"ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")], "wide_grid": [(PORTABLE, "bf16")]}
 SLOW |= dict.fromkeys(("reset", "lengths"), ((PORTABLE, "bf16"), (CPU_CODEGEN, "f32")))

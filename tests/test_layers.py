@@ -11,7 +11,9 @@ from safetensors.torch import load_file
 
 from dragon_iree import DragonError, bundle, runtime
 from dragon_iree._frameworks import bundles
+from dragon_iree.conformance._case import Case
 from dragon_iree.conformance._cases import CASES
+from dragon_iree.conformance._trial import Sizes
 from dragon_iree.conformance._verify import verify
 from dragon_iree.runtime.calls.borrowed import Borrower
 from dragon_iree.torch import BDH, State, _calls, _layers, use
@@ -144,6 +146,46 @@ def test_the_ops_that_save_their_scores_compile_within_the_models_checkpoints(de
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
     for forward in (model, torch.compile(model, backend="aot_eager", fullgraph=True)):
         assert_alike(passes(model, forward, tokens), expected)
+
+
+def test_a_cpu_takes_a_short_text_as_one_chunk(device, calls, bundle_for):
+    if device.type != "cpu":
+        pytest.skip("a GPU always saves the scores")
+    sizes = Sizes(2, 24, 512)
+    for entries in (("=layer_backward_scores_reset",), ("=layer_reset", "=layer_backward_reset")):
+        use(bundle_for(Case(entries[0][1:], None, sizes, entries), "f32"))
+    model = BDH(1, *sizes, dropout=0)
+    # The two ways round differently. With few distinct ReLUs after the attention, none is that near its edge.
+    model.encoder_v.data = model.encoder_v.data[..., :8].repeat(1, 1, 64)
+    for time, name in ((96, "layer_backward_scores_reset"), (97, "layer_backward_reset")):
+        tokens, reset = torch.randint(256, (2, time + 1)), torch.rand(2, time) < 0.02
+        # A state of zeros takes the usual chunks.
+        expected = passes(model, model, tokens, model.initial_state(2), reset)
+        assert_alike(passes(model, model, tokens, None, reset), expected[:1] + expected[2:])
+        assert calls[-1][0] == name
+
+
+def test_scores_are_read_only_by_the_bundle_that_wrote_them(device, calls, bundle_for, frozen, monkeypatch):
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 70), device=device)
+    for name in ("encoder", "decoder"):
+        getattr(model, name).requires_grad_(False)
+    opened = bundle.read(frozen)
+    backward = tuple(each for each in opened.manifest.entries if "backward" in each.name)
+    bundles.use(replace(opened, manifest=replace(opened.manifest, entries=backward)))
+    passes(model, model, tokens)
+    assert [calls[0][0], calls[-1][0]] == ["layer_scores", "layer_backward_scores"]
+
+
+def test_a_cpu_keeps_its_scratch_up_to_a_limit(device, calls, monkeypatch):
+    if device.type != "cpu":
+        pytest.skip("PyTorch keeps a GPU's")
+    model, tokens = BDH(**SMALL, dropout=0), torch.randint(256, (2, 70))
+    model(tokens)
+    assert {addresses[-1] for _, addresses in calls} == {_calls._idle[0].data_ptr()}
+    monkeypatch.setattr(_calls, "KEPT_SCRATCH", 0)
+    model(tokens)
+    assert _calls._idle == []
 
 
 def test_a_bundle_from_before_scores_were_saved_alone_still_serves(device, calls, bundle_for, monkeypatch):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dragon_iree import reference
+from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.rope import fixed_point, usual_freqs
 from dragon_iree.conformance._case import Case
@@ -109,7 +110,8 @@ def fused_tiles(trial: Trial) -> None:
 
 def saved_scores(trial: Trial) -> None:
     """The attention's passes that share their scores, for few tokens and for many."""
-    for batch, time, suffix in ((1, trial.chunk + 9, ""), (23, 3, ""), (2, 131, "_stateless")):
+    long = max(trial.chunk, residuals.CHUNK) + 9
+    for batch, time, suffix in ((1, long, ""), (23, 3, ""), (2, 131, "_stateless")):
         inputs = trial.recurrent_inputs(batch, time)
         del inputs["grad_rho"]
         if suffix:

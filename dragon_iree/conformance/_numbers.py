@@ -226,6 +226,15 @@ def mask(trial: Trial) -> None:
     trial.holds("where the mask is 0 the output is exactly 0", (np.asarray(y)[..., 5:] == 0).all())
 
 
+def sparsity(trial: Trial) -> None:
+    """From every latent active to none, as a kernel may skip zeros. Then more tokens than one sum takes."""
+    for threshold in (-100.0, 0.0, 16.0, 100.0):
+        inputs = clear_of_gate(trial.lowrank_inputs(2, 131) | {"threshold": threshold})
+        trial.lowrank(f"threshold {threshold}", inputs)
+    for batch, time in ((1, 4100), (43, 99)):
+        trial.lowrank(f"B={batch}, T={time}", trial.lowrank_inputs(batch, time))
+
+
 UNIT = Sizes(1, 1, 1)
 CASES = [
     *(Case(run.__name__, run, UNIT, GENERAL) for run in (diagonal, incoming_state, final_state_gradient)),
@@ -239,6 +248,7 @@ CASES = [
         for latent, embd in ((1, 1), (192, 7), (101, 37), (16, 24), (12, 10))
     ),
     Case("many_tiles", many_tiles, Sizes(2, 264, 520), GENERAL),
+    Case("sparsity", sparsity, Sizes(2, 83, 1030), GENERAL[:2], scope="runtime"),
     Case("wide_grid", wide_grid, Sizes(4, 4, 4), GENERAL),
     Case("f32_is_f32", f32_is_f32, dtypes=("f32",)),
 ]

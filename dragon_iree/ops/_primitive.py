@@ -1,7 +1,7 @@
 """What a primitive is: a plain JAX definition that a target may replace with its kernels."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
@@ -25,6 +25,8 @@ class Lowering:
 
     chunk: int
     kernels: Callable[..., Any] | None = None
+    # The chunk of a call that saves its scores and no states, where that is another.
+    scores_chunk: int | None = None
 
 
 # Part of jit's cache key, so a function traced for one target is never reused for another.
@@ -86,9 +88,10 @@ def core(own: Callable[..., R]) -> Callable[..., R]:
     return alike(replacement.get() or own)
 
 
-def chunk_size(time: Any) -> int:
-    if lowering.value is not None:
-        return lowering.value.chunk
+def chunk_size(time: Any, saved: Collection[str] = ()) -> int:
+    """`saved` names what the call passes from its forward pass to its backward one."""
+    if own := lowering.value:
+        return own.scores_chunk if own.scores_chunk and set(saved) == {"scores"} else own.chunk
     return min(XLA_CHUNK, time) if isinstance(time, int) else XLA_CHUNK
 
 

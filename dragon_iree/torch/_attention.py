@@ -133,7 +133,7 @@ def _fake_saving(query: Tensor, value: Tensor, rho: Any, decay: Any) -> tuple[Te
 def attend(query: Tensor, value: Tensor, rho: Any, decay: Any, final_state: bool, *packed: Any) -> Any:
     """It saves the scores where they spare the backward pass work, and an entry point takes them."""
     if (
-        query.device.type in _calls.SAVES_CHUNKS
+        _calls.saves_scores(value, query.shape[3], rho is not None)
         and torch.is_grad_enabled()
         and (query.requires_grad or value.requires_grad)
         and not any(each is not None and each.requires_grad for each in (rho, decay))

@@ -134,16 +134,17 @@ def layers_backward(
     """The gradients of the first x, the weights but the `frozen`, any of LEARNED, and each needed rho."""
     recompute, summed = "ay" not in SAVED[: len(saved) // len(xs)], _trained(frozen) + _learned(names)
     wanted = "x", *summed, *["rho"] * needs_rho
-    totals, slabs = list[Tensor](), []
+    totals, spare, slabs = list[Tensor](), dict[str, Tensor](), []
     for rows, own, call in _slabs(grad, weights, _by_name(names, others), seeds, rate, recompute):
         dx, states = grad[rows], list[Tensor]()
         for layer in reversed(range(len(xs))):
             kept = {name: each[rows] for name, each in zip(SAVED, saved[layer :: len(xs)], strict=False)}
             kept |= {"rho": rhos[layer][rows] if rhos else None, "seed": own[layer] if recompute else None}
-            results = call("layer_backward", wanted, x=xs[layer][rows], grad=dx, **kept)
+            results = call("layer_backward", wanted, x=xs[layer][rows], grad=dx, spare=spare, **kept)
             dx, gradients = results["x"], [results.pop(name) for name in summed]
             if totals:
                 torch._foreach_add_(totals, gradients)
+                spare = dict(zip(summed, gradients, strict=True))
             totals, states = totals or gradients, [*([results["rho"]] if needs_rho else []), *states]
         slabs.append([dx, *states])
     dx, *states = _joined(slabs)
@@ -193,9 +194,9 @@ def _gradients(
     return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, needs_rho, names, frozen)
 
 
-def _saved(x: Tensor, has_state: bool, recompute: bool) -> int:
+def _saved(x: Tensor, latent: int, has_state: bool, recompute: bool) -> int:
     """How many of SAVED."""
-    if recompute or has_state or x.device.type not in _calls.SAVES_CHUNKS:
+    if recompute or has_state or not _calls.saves_scores(x, latent, has_state):
         return SAVED.index("ay") + (not recompute)
     # One chunk has no states.
     return len(SAVED) if x.shape[2] > residuals.CHUNK else SAVED.index("states")
@@ -228,7 +229,7 @@ class _Layers(torch.autograd.Function):
         weights = [
             each.to(dtype, copy=saves, memory_format=torch.contiguous_format).contiguous() for each in given
         ]
-        kept = _saved(x, len(rhos) > 0, recompute) if saves else 0
+        kept = _saved(x, weights[0].shape[2], len(rhos) > 0, recompute) if saves else 0
         count, results = len(seeds), layers(x, weights, others, rhos, seeds, rate, kept, recompute, names)
         finals, saved = results[count : count + len(rhos)], results[count + len(rhos) :]
         return results[count - 1], *finals, *([*weights, *results[: count - 1], *saved] if saves else [])

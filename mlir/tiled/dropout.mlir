@@ -29,6 +29,20 @@
 
 {#- Defines %new from `value`, the vector at a `row` and `column` of matrix %bh. -#}
 {% macro drop(k, value, row, column) -%}
+  {%- if engine_name == "cpu" %}
+  // The hash is a fifth of a CPU's kernel, and a rate of 0 needs none.
+  {{ k.load_index("rate_bits", "rate", 0, 0) }}
+  {% call let() %} drops = rate_bits != 0 {% endcall %}
+  %new = scf.if %drops -> {{ V }} {
+    {{ _drop(k, value, row, column, "dropped") }}
+    scf.yield %dropped : {{ V }}
+  } else {
+    scf.yield %{{ value }} : {{ V }}
+  }
+  {%- else %}{{ _drop(k, value, row, column, "new") }}{% endif %}
+{%- endmacro %}
+
+{% macro _drop(k, value, row, column, result) -%}
   {{ _scale(k) }}
   {%- for name, formula in (("lines", "bh * T + " ~ row), ("columns", column)) %}
   {{ k.load("stored%d" % loop.index0, "seed", loop.index0, 0, 0) }}
@@ -47,7 +61,7 @@
   %least = arith.fptosi %least_f32 : {{ V }} to {{ Bits }}
   {% call let(Bits) %} is_kept = random >> 8 >= least {% endcall %}
   %scaled = arith.mulf %{{ value }}, %scale : {{ V }}
-  %new = arith.select %is_kept, %scaled, %zeros : {{ Flags }}, {{ V }}
+  %{{ result }} = arith.select %is_kept, %scaled, %zeros : {{ Flags }}, {{ V }}
 {%- endmacro %}
 
 {#- Defines %new and %dgate from %sum, the gradient of `gated`. -#}

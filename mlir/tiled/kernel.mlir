@@ -6,7 +6,7 @@
     The kernel's `place` is formulas of %tile and its sizes, which hold in its body and in all its hooks. -#}
 {% from "tiled/syntax.mlir" import let, arguments, named, repeated, carried -%}
 {% from "tiled/interface.mlir" import V, Layout, sizes with context -%}
-{% import "tiled/engines/" ~ engine_name ~ ".mlir" as engine with context -%}
+{% import "tiled/engines/" ~ engine_name ~ ("_sparse" if tile.sparse else "") ~ ".mlir" as engine with context -%}
 {% set vector, threads = V, engine.threads -%}
 {% set Sums = repeated(engine.Sum, engine.count) -%}
 

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dragon_iree._core import residuals
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler.frontend.calls import Calls
 from dragon_iree.compiler.lowering.mlir_kernels import Renderer
@@ -43,7 +44,9 @@ def in_mlir(
     """Every kind of target has some MLIR kernels. `more` has the launchers of other languages."""
     renderer = Renderer(tiling, calls := Calls())
     dispatcher = Dispatcher(kind, {MLIR: mlir_launcher.Launcher(tiling, renderer.emit), **more})
-    lowering, in_place = Lowering(chunk or tiling.chunk, dispatcher), kind != IREE
+    # A CPU's short chunks suit long texts. A short one takes less work as one chunk, whose scores are saved.
+    scores_chunk = residuals.CHUNK if tiling.engine == "cpu" and kind == MLIR else None
+    lowering, in_place = Lowering(chunk or tiling.chunk, dispatcher, scores_chunk), kind != IREE
     return KernelSet(
         name, lowering, dispatcher, calls, in_place, renderer.executables, whole_words=tiling.engine != "cpu"
     )

@@ -20,7 +20,7 @@ def decayed_values(on: Launcher, x: Array, decay: Decay, *, weights: str, chunk:
     (batch, x_heads, time, embd), (heads,) = x.shape, decay.g.shape
     return on.each_vector(
         "decayed_values", batch * heads * time, embd,
-        x=x, **on.chunk_weights(decay), out=Result((batch, heads, time, embd), x.dtype),
+        x=x, **on.chunk_weights(decay, chunk), out=Result((batch, heads, time, embd), x.dtype),
         T=time, share=heads // x_heads, H=heads, D=embd, C=chunk, WEIGHTS=weights,
     )["out"]  # fmt: skip
 
@@ -32,7 +32,7 @@ def _causal(on: Launcher, name: str, x: Array, decay: Decay, chunk: int, **more:
         more["terms"] = Result((heads, batch * each), F32)
     return on.run(
         name, "chunk_scores", batch * heads * each, tile=tile,
-        x=x, out=Result((batch, heads, time, chunk), x.dtype), **more, **on.chunk_weights(decay),
+        x=x, out=Result((batch, heads, time, chunk), x.dtype), **more, **on.chunk_weights(decay, chunk),
         B=batch, T=time, H=heads, K=depth, C=chunk,
         SIDE=max(tile.m, *(on.tiling.tile(each).m for each in OUTPUTS.values())),
     )  # fmt: skip
@@ -82,7 +82,7 @@ def chunk_states(
     chunk: int,
 ) -> tuple[Array, Array, Array]:
     (batch, heads, time, latent), embd = query.shape, decayed.shape[3]
-    (tile, each), weights = on.tiles("chunk_states", latent, embd), on.chunk_weights(decay)
+    (tile, each), weights = on.tiles("chunk_states", latent, embd), on.chunk_weights(decay, chunk)
     other, has_probe = probe or (None, None)
     # Flags choose at run time, so one kernel serves many entry points. What they turn off gets a
     # placeholder that is never touched.
@@ -122,7 +122,7 @@ def chunk_output(
         inputs = {"x": x, "states": states, "scores": scores, "y": y, "probe": probe}
     results = on.run(
         OUTPUTS[form], "chunk_output", batch * count * each, tile=tile,
-        **inputs, **on.chunk_weights(decay),
+        **inputs, **on.chunk_weights(decay, chunk),
         out=Result((batch, count, time, width), x.dtype if count == heads else F32),
         terms=None if probe is None else Result((count, batch * each), F32),
         B=batch, T=time, y_share=count // y.shape[1], first=first, has_ds=has_ds,

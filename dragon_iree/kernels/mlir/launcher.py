@@ -47,10 +47,10 @@ class Launcher:
         tile = self.tiling.tile(name).within(fixed_rows, columns, self.tiling.lanes)
         return tile, tiles_over(rows, tile.m) * tiles_over(columns, tile.n)
 
-    def chunk_weights(self, decay: Decay) -> dict[str, Array]:
+    def chunk_weights(self, decay: Decay, chunk: int) -> dict[str, Array]:
         """What `chunk_weights.mlir` reads. Its table of powers is made once for all of an entry point."""
-        if self._last_powers[0] is not decay.g:
-            (heads,), chunk = decay.g.shape, self.tiling.chunk
+        if self._last_powers[0] is not decay.g or self._last_powers[1].shape[2] != chunk + 1:
+            (heads,) = decay.g.shape
             out = Result((heads, 2, chunk + 1), F32)
             table = self.each_vector(
                 "decay_powers", 2 * heads, chunk + 1, decay=decay.g, out=out, H=heads, C=chunk

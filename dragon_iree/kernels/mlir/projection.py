@@ -9,6 +9,9 @@ from dragon_iree.kernels.mlir.launcher import Launcher
 
 # About how many tokens one workgroup of `weight_gradient` sums, and how many heads one thread rotates.
 TOKEN_SPAN, ROPE_HEADS = 4096, 4
+# With so many tiles a CPU's cores are busy, and each may add up all of its own spans.
+CPU_TILES = 32
+SPARSE_VECTORS = 8
 
 
 def _small(relu: Relu) -> dict[str, Array]:
@@ -90,8 +93,8 @@ def rotate(on: Launcher, y: Array, rope: Rope) -> Array:
 
 
 def project_rope(on: Launcher, x: Array, weight: Any, relu: Relu, rope: Rope | None) -> tuple[Array, Array]:
-    if rope is None or isinstance(weight, Rows):
-        # In a prefill, `rope` works out each angle once for several heads.
+    if rope is None or isinstance(weight, Rows) or on.tiling.engine == "cpu":
+        # `rope` works out each angle once for several heads.
         y = project(on, x, weight, relu)
         return y, rotate(on, y, rope) if rope else y
     results = _project(on, "project_rope", x, weight, {}, "query", **_small(relu), **fields(rope))
@@ -129,9 +132,15 @@ def rope_backward(
     return results["out"], _sum_tokens(on, results) if summed else None
 
 
+def _skipping(on: Launcher, name: str, embd: int) -> str:
+    """The tile that skips the zeros of dz, if the target has one, and a row of D fills the FMA units."""
+    is_wide = embd >= SPARSE_VECTORS * on.tiling.lanes
+    return f"sparse_{name}" if is_wide and f"sparse_{name}" in on.tiling.tiles else name
+
+
 def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int) -> Array:
     (batch, count, time, latent), embd = dz.shape, weight.shape[1]
-    tile, each = on.tiles("input_gradient", time, embd)
+    tile, each = on.tiles(_skipping(on, "input_gradient", embd), time, embd)
     # A model often has so few tokens that their tiles would leave a GPU idle.
     is_split = isinstance(weight, Rows) and on.tiling.engine != "cpu" and count > heads
     splits = splits_for(batch * count * each, tiles_over(latent, tile.k)) if is_split else 1
@@ -146,12 +155,19 @@ def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int
 
 def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:
     (batch, heads, time, latent), (_, x_heads, _, embd) = dz.shape, x.shape
-    (tile, each), batch_span = on.tiles("weight_gradient", embd, latent), TOKEN_SPAN // time + 1
+    (tile, each), batch_span = (
+        on.tiles(_skipping(on, "weight_gradient", embd), embd, latent),
+        TOKEN_SPAN // time + 1,
+    )
     spans = tiles_over(batch, batch_span) * tiles_over(time, TOKEN_SPAN)
+    whole, is_split = (
+        Result((heads, embd, latent), F32),
+        on.tiling.engine != "cpu" or heads * each < CPU_TILES,
+    )
     parts = on.run(
-        "weight_gradient", "weight_gradient", spans * heads * each, tile=tile, dz=dz, x=x, mask=mask,
-        out=Result((spans, heads, embd, latent), F32),
+        "weight_gradient", "weight_gradient", (spans if is_split else 1) * heads * each, tile=tile,
+        dz=dz, x=x, mask=mask, out=Result((spans, *whole.shape), F32) if is_split else whole,
         B=batch, T=time, batch_span=batch_span, share=heads // x_heads,
-        H=heads, D=embd, N=latent, SPAN=TOKEN_SPAN,
+        H=heads, D=embd, N=latent, SPAN=TOKEN_SPAN, IS_SPLIT=is_split,
     )["out"]  # fmt: skip
-    return on.sum_partials(parts, spans, heads * embd, Result((heads, embd, latent), F32))
+    return on.sum_partials(parts, spans, heads * embd, whole) if is_split else parts

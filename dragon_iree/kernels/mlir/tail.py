@@ -24,9 +24,9 @@ def final_state(
     tile, each = on.tiles("chunk_states", latent, embd)
     return on.run(
         "final_state", "chunk_states", batch * heads * each, tile=tile, initial=initial, query=query,
-        decayed=decayed, **on.chunk_weights(decay), final=Result(initial.shape, initial.dtype),
+        decayed=decayed, **on.chunk_weights(decay, chunk), final=Result(initial.shape, initial.dtype),
         B=batch, T=query.shape[2], reverse=False, has_initial=True, wants_final=True,
-        H=heads, N=latent, D=embd, C=on.tiling.chunk,
+        H=heads, N=latent, D=embd, C=chunk,
     )["final"]  # fmt: skip
 
 

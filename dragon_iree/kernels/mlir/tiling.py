@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dragon_iree.kernels.arrays import next_power_of_two
+from dragon_iree.kernels.arrays import next_power_of_two, tiles_over
 
 FOLDER = Path(__file__).parent / "tiles"
 SMALLEST = 32
@@ -27,6 +27,8 @@ class Tile:
     buffers: int = 1
     # The cpu engine: whether it asks ahead for the next step's operands. That pays if they are not cached.
     prefetches: bool = True
+    # The cpu engine: the operand, "left" or "right", whose zeros it skips. `within` says what changes then.
+    sparse: str = ""
     # The cooperative engine: a fragment's side, and a subgroup's threads.
     fragment: int = 0
     subgroup: int = 0
@@ -35,12 +37,29 @@ class Tile:
         """This tile, shrunk where a side that is fixed at build time is smaller."""
         if self.fragment:
             return self
+        if self.sparse:
+            return self._sparse_within(m, n, lanes)
         m, n = (
             own if size is None else min(own, max(SMALLEST, next_power_of_two(size)))
             for own, size in ((self.m, m), (self.n, n))
         )
         across = min(self.across, n // lanes)
         return replace(self, m=m, n=n, rows=self.rows * self.across // across, across=across)
+
+    def _sparse_within(self, m: int | None, n: int | None, lanes: int) -> "Tile":
+        """The dense operand's side is one row of registers, which cuts it into equal parts.
+
+        It has at most `across` vectors, and the other side gives way to keep the tile's area.
+        """
+        is_left = self.sparse == "left"
+        vectors = tiles_over((n if is_left else m) or 1, lanes)
+        across = tiles_over(vectors, tiles_over(vectors, self.across))
+        dense, other = (
+            across * lanes,
+            min(self.m * self.n // (across * lanes) // 16 * 16, max(self.m, self.n)),
+        )
+        m, n = (other, dense) if is_left else (dense, other)
+        return replace(self, m=m, n=n, across=across)
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def forward_saving(
     query: jax.Array, value: jax.Array, rho: jax.Array | None, decay: Decay, names: Collection[str]
 ) -> tuple[jax.Array, jax.Array | None, Residuals]:
     """The context, the final state if there is a `rho`, and residuals for `backward`."""
-    heads, chunk = query.shape[1], chunk_size(query.shape[2])
+    heads, chunk = query.shape[1], chunk_size(query.shape[2], names)
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
     s, final, a, residuals = save_chunks(query, bv, decay, rho, names, chunk=chunk)
     context, _ = primitives.chunk_output(
@@ -125,7 +125,7 @@ def backward(
     serve the gradient of "decay". A layer passes a `query_gradient` that also does what follows it.
     """
     _, heads, time, _ = query.shape
-    chunk, probing = chunk_size(time), "decay" in needs
+    chunk, probing = chunk_size(time, residuals or ()), "decay" in needs
     query, value, grad_context = _without_padding(decay, query, value, grad_context)
     has_s, has_ds = rho is not None, grad_rho is not None
     bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)

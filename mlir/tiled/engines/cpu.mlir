@@ -14,7 +14,8 @@
 {% set left_size = [tall * (tile.k + lanes), tile.k * (tile.m + lanes)] | max -%}
 {% set right_start = tall * tile.n -%}
 {% set left_start = right_start + tile.k * tile.n -%}
-{% set Shared = "memref<%dxf32>" % (left_start + left_size) -%}
+{#- `cpu_sparse.mlir` lays out the same three in its own way. -#}
+{% set Shared = "memref<%dxf32>" % (tile.m * tile.n + tile.k * (tile.m + tile.n) if tile.sparse else left_start + left_size) -%}
 
 {% macro workgroup(threads) %}{% endmacro %}
 
@@ -22,7 +23,7 @@
 
 {#- The caller's block runs for each value of %<name> from 0 up to `end`. -#}
 {% set loops = namespace(count=0) -%}
-{% macro _for(name, end, step=1) -%}
+{% macro count_up(name, end, step=1) -%}
   {% set loops.count = loops.count + 1 -%}
   {% set own = name ~ loops.count -%}
   {% call let() %}
@@ -35,17 +36,17 @@
   }
 {%- endmacro %}
 
-{% macro _put(value, slot) -%}
+{% macro put(value, slot) -%}
   {% call let() %} {{ value | replace(".", "_") }}_slot = {{ slot }} {% endcall %}
   vector.store %{{ value }}, %shared[%{{ value | replace(".", "_") }}_slot] : {{ Shared }}, {{ V }}
 {%- endmacro %}
 
-{% macro _get(value, slot) -%}
+{% macro get(value, slot) -%}
   {% call let() %} {{ value | replace(".", "_") }}_slot = {{ slot }} {% endcall %}
   %{{ value }} = vector.load %shared[%{{ value | replace(".", "_") }}_slot] : {{ Shared }}, {{ V }}
 {%- endmacro %}
 
-{% macro _read(value, source, matrix, row, column) -%}
+{% macro read(value, source, matrix, row, column) -%}
   {%- set name = value | replace(".", "_") %}
   {% call let() %}
     {{ name }}_row = {{ row }}
@@ -56,7 +57,7 @@
 
 {% macro each_item(count) -%}
   {% set body = caller() -%}
-  {% call _for("turn", "min(%s - tile * %d, %d)" % (count, items, items)) %}
+  {% call count_up("turn", "min(%s - tile * %d, %d)" % (count, items, items)) %}
     {% call let() %} item = tile * {{ items }} + turn {% endcall %}
     {{ body }}
   {% endcall %}
@@ -65,7 +66,7 @@
 {% macro functions() -%}
 func.func private @clear(%shared: {{ Shared }}, %height: index) -> (i1) {
   %zeros = arith.constant dense<0.0> : {{ V }}
-  {% call _for("at", "cdiv(height, %d) * %d" % (tile.rows, tile.rows * tile.n), lanes) %}{{ _put("zeros", "at") }}{% endcall %}
+  {% call count_up("at", "cdiv(height, %d) * %d" % (tile.rows, tile.rows * tile.n), lanes) %}{{ put("zeros", "at") }}{% endcall %}
   %placeholder = arith.constant false
   return %placeholder : i1
 }
@@ -79,10 +80,10 @@ func.func private @add_up(%shared: {{ Shared }}, %own: {{ V }}) -> {{ V }} {
 
 {#- Copies `count` rows of `size` from a operand. `slot` says where the vector at a `row` and `column` goes. -#}
 {% macro _copy(source, side, origin, count, size, slot) -%}
-  {% call _for("row", count) %}
+  {% call count_up("row", count) %}
     {%- for column in range(0, size, lanes) %}
-    {{ _read("x%d" % column, source, side ~ "_matrix", origin[0] ~ " + row", origin[1] ~ " + %d" % column) }}
-    {{ _put("x%d" % column, slot(column)) }}
+    {{ read("x%d" % column, source, side ~ "_matrix", origin[0] ~ " + row", origin[1] ~ " + %d" % column) }}
+    {{ put("x%d" % column, slot(column)) }}
     {%- endfor %}
   {% endcall %}
 {%- endmacro %}
@@ -137,7 +138,7 @@ func.func private @{{ name }}.is_used(%r: index, %c: index) -> i1 {
 
 func.func private @{{ name }}.rank_one(%shared: {{ Shared }}, %left: index, %right: index, {{ declared("sum", V, block) }}) -> ({{ Block }}) {
   {%- for column in range(tile.across) %}
-  {{ _get("right%d" % column, "right + %d" % (column * lanes)) }}
+  {{ get("right%d" % column, "right + %d" % (column * lanes)) }}
   {%- endfor %}
   {%- for row in range(tile.rows) %}
   {% call let() %} left_slot{{ row }} = left + {{ row * row_pitch }} {% endcall %}
@@ -157,23 +158,23 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_mat
     tall = cdiv(height, {{ tile.rows }}) * {{ tile.rows }}
     wide = cdiv(width, {{ panel }}) * {{ panel }}
   {% endcall %}
-  {% call _for("done", "depth", tile.k) %}
+  {% call count_up("done", "depth", tile.k) %}
     {% call let() %} deep = min(cdiv(depth - done, {{ tile.unroll }}) * {{ tile.unroll }}, {{ tile.k }}) {% endcall %}
     {{ _copy(left, "left", left_origin, *(("deep", tall) if left_transposed else ("tall", tile.k)), slot=left_slot) }}
     {%- if right_transposed %}
-    {% call _for("i", "wide", lanes) %}{% call _for("k", "deep", lanes) %}
+    {% call count_up("i", "wide", lanes) %}{% call count_up("k", "deep", lanes) %}
       {%- for row in range(lanes) %}
-      {{ _read("x.%d" % row, right, "right_matrix", "right_i + i + %d" % row, "right_k + done + k") }}
+      {{ read("x.%d" % row, right, "right_matrix", "right_i + i + %d" % row, "right_k + done + k") }}
       {%- endfor %}
       {{ transpose("transposed", "x", lanes, V) }}
       {% call let() %} first = {{ right_start }} + i // {{ panel }} * {{ panel * tile.k }} + i % {{ panel }} + k * {{ panel }} {% endcall %}
-      {%- for row in range(lanes) %}{{ _put("transposed.%d" % row, "first + %d" % (row * panel)) }}{% endfor %}
+      {%- for row in range(lanes) %}{{ put("transposed.%d" % row, "first + %d" % (row * panel)) }}{% endfor %}
     {% endcall %}{% endcall %}
     {%- else %}
     {{ _copy(right, "right", right_origin, "deep", tile.n, right_slot) }}
     {%- endif %}
 
-    {% call _for("r", "tall", tile.rows) %}{% call _for("c", "wide", panel) %}
+    {% call count_up("r", "tall", tile.rows) %}{% call count_up("c", "wide", panel) %}
       %is_used = func.call @{{ name }}.is_used(%r, %c) : (index, index) -> i1
       {% call let() %}
         used = deep if is_used else 0
@@ -187,7 +188,7 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %left_mat
       {%- endif %}
       {{ ask(name ~ ".then", "at", 0, 0, tile.m, tile.n, "done + %d >= depth" % tile.k) if then }}
       {%- for each in range(block) %}
-      {{ _get("before.%d" % each, "r * %d + c + %d" % (tile.n, each // tile.across * tile.n + each % tile.across * lanes)) }}
+      {{ get("before.%d" % each, "r * %d + c + %d" % (tile.n, each // tile.across * tile.n + each % tile.across * lanes)) }}
       {%- endfor %}
       {{ named("after", block, ".") }} = scf.for %k = %zero to %used step %unroll iter_args({{ carried("sum0", "before", block) }}) -> ({{ Block }}) {
         {%- for each in range(tile.unroll) %}
@@ -219,10 +220,10 @@ func.func private @{{ name }}(%shared: {{ Shared }}, %placeholder: i1, %at: inde
   %zeros = arith.constant dense<0.0> : {{ V }}
   %total = scf.for %r = %zero to %height step %one iter_args(%above = %zeros) -> {{ V }} {
     %row = scf.for %c = %zero to %width step %lanes iter_args(%before = %zeros) -> {{ V }} {
-      {{ _get("sum", "r * %d + c" % tile.n) }}
+      {{ get("sum", "r * %d + c" % tile.n) }}
       %new, %term = func.call @{{ name }}.hook(%at, %r, %c, %sum) : (index, index, index, {{ V }}) -> ({{ V }}, {{ V }})
       func.call @{{ name }}.into(%at, %r, %c, %new) : (index, index, index, {{ V }}) -> ()
-      {{ _put("new", "sum_slot") if changes }}
+      {{ put("new", "sum_slot") if changes }}
       %after = arith.addf %before, %term : {{ V }}
       scf.yield %after : {{ V }}
     }

@@ -81,8 +81,13 @@ func.func private @{{ name }}.store(%matrix: index, %row: index, %column: index,
   {%- endif %}
   {%- set value = "%x" if stored == "f32" else "%stored" %}
   scf.if %inside {
-    {% if ragged %}vector.maskedstore %buffer[%index], %mask, {{ value }} : {{ Memory }}, {{ Mask }}, {{ Stored }}
-    {%- else %}vector.store {{ value }}, %buffer[%index] : {{ Memory }}, {{ Stored }}{% endif %}
+    // On AMD's cores a masked store takes tens of cycles, so only a row's last vector has one.
+    {% call let() %} is_whole = {{ "left >= %d" % lanes if ragged else "0 == 0" }} {% endcall %}
+    scf.if %is_whole {
+      vector.store {{ value }}, %buffer[%index] : {{ Memory }}, {{ Stored }}
+    } else {
+      vector.maskedstore %buffer[%index], %mask, {{ value }} : {{ Memory }}, {{ Mask }}, {{ Stored }}
+    }
   }
   return
 }

@@ -27,7 +27,8 @@ width = min({{ N }} - n, {{ tile.n }})
 {{ rope.tensors_of(k) }}
 {{ dropout.tensors_of(k) }}
 {{ k.tensor("out", "T", N) }}
-{{ k.matmul("xw", "x", weight.name, right_transposed=weight.is_rows, then=[("grad", "bh", "t", "n"), ("gate", "bh", "t", "n"), ("gated", "bh", "t", "n"), ("out", "bh", "t", "n")]) }}
+{{ k.matmul("xw", "x", weight.name, right_transposed=weight.is_rows, then=[("grad", "bh", "t", "n"), ("gate", "bh", "t", "n"), ("gated", "bh", "t", "n"),
+    ("out", "bh", "t", "n"), ("dgate", "bh", "t", "n")]) }}
 
 {% if "gated" in tensors -%}
 {% call k.hook("activate", into=("out", "bh", "t + r", "n + c")) %}
