@@ -111,7 +111,9 @@ def _contend(row: Row, case: Case, contender: Contender, bundles: Path) -> Turn:
         model = load(bundles / contender.folder, options["target"].partition("-")[0])
 
     def oracle(ids: np.ndarray) -> np.ndarray:
-        return contenders.oracle(case, ids, case.thresholds, options.get("weights") == "int8")[0]
+        return contenders.oracle(
+            case, ids, case.thresholds, ("layers", "ends") * (options.get("weights") == "int8")
+        )[0]
 
     prepare: Any = {"generate": _generate, "fork": _fork, "feed": _feed, "serve": _serve}[row.call]
     trial = prepare(row, model, text, oracle, options.get("state", case.dtype))
@@ -131,7 +133,7 @@ def _contend(row: Row, case: Case, contender: Contender, bundles: Path) -> Turn:
 
 
 def _sparsity(case: Case) -> Turn:
-    _, shares = contenders.oracle(case, cases.tokens(case).ravel()[:512], case.thresholds, False)
+    _, shares = contenders.oracle(case, cases.tokens(case).ravel()[:512], case.thresholds, ())
     return lambda: {"not_zero": shares}
 
 

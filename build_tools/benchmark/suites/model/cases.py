@@ -1,5 +1,7 @@
 """The models, the tokens, and who runs each case."""
 
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +20,8 @@ HEADS, EMBD, LATENT = 4, 256, 8192
 DEVIATION, THRESHOLDS = EMBD**-0.5, (0.674, 0.842)
 # Below this every latent is active, so the same kernels skip nothing.
 DENSE = (-100.0, -100.0)
+# The release whose int8 bundles have an f32 state, embedding and head.
+EARLIER = "1540789"
 
 
 class Contender(NamedTuple):
@@ -83,11 +87,17 @@ SUITES = {
             ours("f32", "cpu"),
             ours("int8", "cpu", weights="int8"),
             ours("int8, bf16 state", "cpu", weights="int8", state="bf16"),
+            Contender(
+                f"dragon_iree, int8, built by {EARLIER}",
+                {"bundle": {"target": "cpu", "weights": "int8"}, "commit": EARLIER},
+            ),
             ours("nothing to skip", "cpu", threshold=DENSE),
             Contender("PyTorch", {"form": "product"}),
             *(Contender(name, {"form": form}) for name in ("torch.compile", "jax.jit") for form in FORMS),
         ]),
-        Case("feed of 2, 3M, f32", "3M", "f32", 2, 150, [ours("f32", "cpu")]),
+        Case("feed of 2, 3M, f32", "3M", "f32", 2, 150, [
+            ours("f32", "cpu"), ours("int8, bf16 state", "cpu", weights="int8", state="bf16")
+        ]),
     ],
     "model-gpu": [
         Case("decode, 25M, bf16", "25M", "bf16", 1, 3000, [
@@ -117,16 +127,28 @@ def build(suite: str, folder: Path) -> None:
     build_each(SUITES[suite], folder)
 
 
+def _build_at(commit: str, scratch: str, *paths: Path, **options: Any) -> None:
+    """With the source that this repository had then."""
+    source = subprocess.run(["git", "archive", commit], cwd=ROOT, check=True, capture_output=True).stdout
+    subprocess.run(["tar", "x"], cwd=scratch, check=True, input=source)
+    given = [str(each.absolute()) for each in paths]
+    code = f"from dragon_iree import models; models.build(*{given}, **{options})"
+    subprocess.run([sys.executable, "-c", code], cwd=scratch, check=True)
+
+
 def build_each(cases: list[Case], folder: Path) -> None:
     bundles = {
-        each.folder: (case, each.variant["bundle"])
+        each.folder: (case, each.variant["bundle"], each.variant.get("commit"))
         for case in cases
         for each in case.contenders
         if "bundle" in each.variant
     }
-    for name, (case, options) in bundles.items():
+    for name, (case, options, commit) in bundles.items():
         print(name, flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             safetensors.numpy.save_file(tensors(case.model), checkpoint := Path(scratch, "model"))
             options = {"layers": LAYERS, "threshold": case.thresholds, "modules_only": True} | options
-            models.build(folder / name, checkpoint, **options)
+            if commit:
+                _build_at(commit, scratch, folder / name, checkpoint, **options)
+            else:
+                models.build(folder / name, checkpoint, **options)

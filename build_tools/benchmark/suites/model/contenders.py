@@ -6,7 +6,7 @@ and on the device for a prefill. `to_host` then gives them as [T,V].
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -28,20 +28,24 @@ def to_host(logits: Any) -> np.ndarray:
     return array.reshape(-1, array.shape[-1])
 
 
-def _arrays(case: Case, int8: bool = False) -> tuple[dict[str, np.ndarray], list[tuple[int, ...]]]:
+def _arrays(case: Case, int8: Collection[str] = ()) -> tuple[dict[str, np.ndarray], list[tuple[int, ...]]]:
+    """`int8` names what is rounded: the "layers", and the "ends", which are the embedding and the head."""
     tensors = cases.tensors(case.model)
-    if int8:
+    if "layers" in int8:
         packed = models.pack(tensors, weights="int8")
         for name in ("encoder", "encoder_v", "decoder"):
             rows = packed[name]["rows"] * packed[name]["scales"][..., None]
             tensors[name] = rows if name == "decoder" else rows.swapaxes(1, 2)
+    if "ends" in int8:
         for name, axis in (("embed.weight", 1), ("lm_head", 0)):
             step = np.abs(tensors[name]).max(axis, keepdims=True) / 127
             tensors[name] = np.round(tensors[name] / step) * step
     return tensors | formula.rope_table(tensors), formula.state_shapes(*tensors["encoder"].shape)
 
 
-def in_torch(case: Case, dtype: Any, sums: Any, int8: bool = False) -> tuple[dict[str, Any], list[Any]]:
+def in_torch(
+    case: Case, dtype: Any, sums: Any, int8: Collection[str] = ()
+) -> tuple[dict[str, Any], list[Any]]:
     arrays, shapes = _arrays(case, int8)
     weights = {name: torch.from_numpy(array).to(problem.DEVICE, dtype) for name, array in arrays.items()}
     return weights, [
@@ -51,7 +55,7 @@ def in_torch(case: Case, dtype: Any, sums: Any, int8: bool = False) -> tuple[dic
 
 
 def oracle(
-    case: Case, tokens: np.ndarray, thresholds: Any, int8: bool
+    case: Case, tokens: np.ndarray, thresholds: Any, int8: Collection[str]
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The logits in float64, and the share of each activation that is not zero. int8 is another model."""
     (weights, states), shares = in_torch(case, torch.float64, torch.float64, int8), []

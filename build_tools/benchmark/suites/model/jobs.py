@@ -25,7 +25,9 @@ WINDOW = 512
 def _contend(case: Case, contender: Contender, bundles: Path) -> Turn:
     start, calls = contenders.prepare(case, contender, bundles), cases.tokens(case)
     checked, options = CHECKED if case.time == 1 else 1, contender.variant.get("bundle", {})
-    thresholds, int8 = options.get("threshold", case.thresholds), options.get("weights") == "int8"
+    thresholds, int8 = options.get("threshold", case.thresholds), list[str]()
+    if options.get("weights") == "int8":
+        int8 = ["layers"] if "commit" in contender.variant else ["layers", "ends"]
     expected, shares = contenders.oracle(case, calls[:checked].reshape(-1), thresholds, int8)
     start()(calls[0])
 

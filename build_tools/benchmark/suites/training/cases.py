@@ -46,7 +46,13 @@ CASES = [
     Case("odd", 4, 204, 3264, 32, 256),
     Case("widest", 4, 256, 262144, 1, 2048, (RECOMPUTE,)),
 ]
-SUITES = {"training": CASES, "training-cpu": [Case("3M", 4, 128, 2048, 4, 256, (OURS, TUNED, PLAIN), "cpu")]}
+ON_A_CPU = [
+    Case("3M", 4, 128, 2048, 4, 256, (OURS, TUNED, PLAIN), "cpu"),
+    Case("3M, long", 4, 128, 2048, 1, 1024, device="cpu"),
+    Case("25M", 4, 256, 8192, 1, 128, device="cpu"),
+    Case("odd", 3, 76, 1220, 4, 200, device="cpu"),
+]
+SUITES = {"training": CASES, "training-cpu": ON_A_CPU}
 ENTRIES = {
     PACKED: {"layer_backward_scores_reset"},
     RECOMPUTE: {"layer_stateless", "layer_backward_recompute_stateless"},
@@ -65,7 +71,8 @@ def build(suite: str, folder: Path) -> None:
     bundles: dict[str, tuple[dict[str, Any], set[str]]] = {}
     for case in SUITES[suite]:
         usual = {"layer_backward_keeping" if case.time > 512 else "layer_backward_scores"}
-        usual = {"layer_stateless", "layer_backward_stateless"} if case.device == "cpu" else usual
+        if case.device == "cpu" and case.time > min(4 * case.embd, 512):
+            usual = {"layer_stateless", "layer_backward_stateless"}
         for name in (each for each in case.contenders if each.startswith(OURS)):
             own = {"target": case.target(name), "dtype": "f32" if case.device == "cpu" else "bf16"}
             bundles.setdefault(case.bundle(name), (own | case.sizes, set()))[1].update(

@@ -182,6 +182,8 @@ def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
         for variant in ({}, {"halves": True})[: 1 + (name == TUNED)]
     ]
     if suite == "training-cpu":
+        # They share a process, and each compiles the same function.
+        torch._dynamo.config.recompile_limit = len(jobs)
         return jobs
     if not (text and text.is_file()):
         raise SystemExit("training: needs --text, a file to train on")

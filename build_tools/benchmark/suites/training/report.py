@@ -84,12 +84,15 @@ def _profiles(results: Results) -> str:
 
 
 def _on_a_cpu(results: Results) -> str:
-    (case,), rows = SUITES[results.suite], []
-    for name in case.contenders:
-        record, peer = _checked(results, case, name)
-        lead = peer["milliseconds"] / record["milliseconds"]
-        rows.append([name, f"{record['milliseconds']:.0f}", f"{lead:.2f}x", f"{record['error']:.0e}"])
-    return f"{table(['runs it', 'ms', 'lead', 'error'], rows)}\n\n{results.measured()}"
+    rows = []
+    for case in SUITES[results.suite]:
+        sizes = case.name, f"{case.heads}, {case.embd}, {case.latent}", f"{case.batch}, {case.time}"
+        for name in case.contenders:
+            record, peer = _checked(results, case, name)
+            ms, error = record["milliseconds"], record["error"]
+            rows.append([*sizes, name, f"{ms:.0f}", f"{peer['milliseconds'] / ms:.2f}x", f"{error:.0e}"])
+    header = ["shape", "H, D, N", "B, T", "runs it", "ms", "lead", "error"]
+    return f"{table(header, rows)}\n\n{results.measured()}"
 
 
 def sections(results: Results) -> dict[str, str]:
