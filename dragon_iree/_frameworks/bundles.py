@@ -114,7 +114,9 @@ def _find(
         inputs = tuple(each.name for each in forward.inputs if each.name in given or each.name not in NEUTRAL)
         results = tuple(each.name for each in forward.results)
         if writer := _first(_covering(forward_op, sizes, shape, inputs, results), fitting):
-            readers = [each for each in covering if forward_of(each.name) == writer[0].name]
+            readers = [
+                each for each in covering if _reads_scores(each) and forward_of(each.name) == writer[0].name
+            ]
             found, covering = _first(readers, [writer[1]]), plain
     if found := found or _first(plain, fitting):
         return _loaded(found[1].path, device, threads), found[0]
