@@ -46,7 +46,7 @@ SIZES = {"heads": 2, "embd": 8, "latent": 16}
         ),
         ({"kernels": "fast"}, "kernels: got 'fast', needs one of auto"),
         ({"target": "vulkan", "kernels": "tensor-core"}, "and vulkan has tiled, codegen in f32"),
-        ({"target": "vulkan", "kernels": "codegen", "dtype": "bf16"}, "and vulkan has tiled in bf16"),
+        ({"target": "vulkan", "kernels": "codegen", "dtype": "bf16"}, "has tensor-core, tiled in bf16"),
         ({"target": "vulkan-cooperative"}, "vulkan-cooperative has none in f32"),
     ],
 )

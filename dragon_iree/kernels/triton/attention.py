@@ -1,6 +1,7 @@
 """The launches behind the primitives of `ops/attention`, whose definitions they must match."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from dragon_iree._core import residuals
@@ -195,6 +196,9 @@ def chunk_output(
     (batch, count, time, depth), width = x.shape, y.shape[3]
     name = "latent_gradient" if onward else OUTPUTS[form]
     tile = on.tile(name, n=width)
+    if onward.get("RESTARTS"):
+        # Beside a position for each token, a whole tile would spill registers.
+        tile = replace(tile, parts=max(tile.parts, 2)).within()
     per_head, splits = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n), None
     # Only the reading of a state is split. Without one that comes in, few tokens read none.
     if first and form != "query" and depth >= FEWEST_STEPS * tile.k:
