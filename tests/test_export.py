@@ -1,6 +1,7 @@
 """`export` as a C library: its text and bits beside Python's, on each target, and under sanitizers."""
 
 import ctypes
+import os
 import re
 import shutil
 import sys
@@ -240,8 +241,12 @@ def test_fuzzing_what_the_library_parses(small_c, small, tmp_path, request):
         "-o",
         tmp_path / "fuzz",
     )
+    # libFuzzer limits the peak resident size, which a process inherits from its parent, pytest.
+    # AddressSanitizer sets the same limit on the fuzzer's own memory.
+    environment = {**os.environ, "ASAN_OPTIONS": "hard_rss_limit_mb=2048"}
+    flags = "-runs=20000", "-seed=1", "-rss_limit_mb=0", "-malloc_limit_mb=2048"
     done = execute(
-        tmp_path / "fuzz", "-runs=20000", "-seed=1", f"-artifact_prefix={tmp_path}/", seeds, cwd=small_c
+        tmp_path / "fuzz", *flags, f"-artifact_prefix={tmp_path}/", seeds, cwd=small_c, env=environment
     )
     assert (done.returncode, "Done 20000 runs" in done.stderr) == (0, True), done.stderr[-3000:]
 
