@@ -27,7 +27,7 @@ FOR_PYTORCH = "fused_options", "layer", "layer_every_option", "reset", "lengths"
 ALSO = {
     "burn_dragon_lowrank_gradients": [(DESKTOP, "f32")],
     "fused_ragged": [(PORTABLE, "bf16")],
-    # Only its tiles skip zeros.
+    # Its tiles skip zeros, in other sizes than those of AVX-512, which `cpu` may have.
     "sparsity": [(Setup("cpu-avx2", "tiled"), "f32")] * (platform.machine() == "x86_64"),
 }
 SLOW = {"ragged_width_101x37": [(PORTABLE, "f16"), (CPU_CODEGEN, "f16")], "wide_grid": [(PORTABLE, "bf16")]}

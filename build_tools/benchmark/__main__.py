@@ -35,6 +35,7 @@ SUITES = {
     "generation-cpu": Suite("generation", rounds=5),
     "training": Suite("training", workers=1),
     "training-cpu": Suite("training", rounds=5),
+    "training-avx512": Suite("training", rounds=5),
     "export": Suite("export", rounds=9),
     "startup": Suite("startup", rounds=1),
 }

@@ -11,7 +11,8 @@ from dragon_iree.kernels.mlir.launcher import Launcher
 TOKEN_SPAN, ROPE_HEADS = 4096, 4
 # With so many tiles a CPU's cores are busy, and each may add up all of its own spans.
 CPU_TILES = 32
-SPARSE_VECTORS = 8
+# From this D on, skipping the ReLU's zeros is faster than multiplying them.
+SPARSE_EMBD = 64
 
 
 def _small(relu: Relu) -> dict[str, Array]:
@@ -133,9 +134,8 @@ def rope_backward(
 
 
 def _skipping(on: Launcher, name: str, embd: int) -> str:
-    """The tile that skips the zeros of dz, if the target has one, and a row of D fills the FMA units."""
-    is_wide = embd >= SPARSE_VECTORS * on.tiling.lanes
-    return f"sparse_{name}" if is_wide and f"sparse_{name}" in on.tiling.tiles else name
+    """The tile that skips the zeros of dz, if the target has one and it pays."""
+    return f"sparse_{name}" if embd >= SPARSE_EMBD and f"sparse_{name}" in on.tiling.tiles else name
 
 
 def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int) -> Array:

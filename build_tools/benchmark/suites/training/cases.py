@@ -21,6 +21,7 @@ class Case(NamedTuple):
     contenders: tuple[str, ...] = (OURS, TUNED)
     # CUDA runs under bf16 autocast, and a CPU in f32.
     device: str = "cuda"
+    cpu: str = "cpu"
 
     @property
     def sizes(self) -> dict[str, Any]:
@@ -30,7 +31,7 @@ class Case(NamedTuple):
         return "-".join(map(str, (*self.sizes.values(), self.target(contender))))
 
     def target(self, contender: str) -> str:
-        return "cpu" if self.device == "cpu" else "cuda-sm80" if contender == SM80 else "cuda-sm90"
+        return self.cpu if self.device == "cpu" else "cuda-sm80" if contender == SM80 else "cuda-sm90"
 
 
 # The curves are made with the first.
@@ -52,7 +53,11 @@ ON_A_CPU = [
     Case("25M", 4, 256, 8192, 1, 128, device="cpu"),
     Case("odd", 3, 76, 1220, 4, 200, device="cpu"),
 ]
-SUITES = {"training": CASES, "training-cpu": ON_A_CPU}
+SUITES = {
+    "training": CASES,
+    "training-cpu": ON_A_CPU,
+    "training-avx512": [case._replace(cpu="cpu-avx512") for case in ON_A_CPU],
+}
 ENTRIES = {
     PACKED: {"layer_backward_scores_reset"},
     RECOMPUTE: {"layer_stateless", "layer_backward_recompute_stateless"},

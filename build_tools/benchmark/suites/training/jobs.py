@@ -181,7 +181,7 @@ def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
         for name in case.contenders
         for variant in ({}, {"halves": True})[: 1 + (name == TUNED)]
     ]
-    if suite == "training-cpu":
+    if suite != "training":
         # They share a process, and each compiles the same function.
         torch._dynamo.config.recompile_limit = len(jobs)
         return jobs

@@ -96,7 +96,7 @@ def _on_a_cpu(results: Results) -> str:
 
 
 def sections(results: Results) -> dict[str, str]:
-    if results.suite == "training-cpu":
+    if results.suite != "training":
         return {results.suite: _on_a_cpu(results)}
     curves = {name: np.array(results.right(name, CURVES)["losses"]) for name in (OURS, TUNED)}
     _plot(curves, file := ROOT / "docs" / "speed-training.svg")
