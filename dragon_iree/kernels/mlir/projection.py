@@ -11,7 +11,7 @@ from dragon_iree.kernels.mlir.launcher import Launcher
 TOKEN_SPAN, ROPE_HEADS = 4096, 4
 # With so many tiles a CPU's cores are busy, and each may add up all of its own spans.
 CPU_TILES = 32
-# From this D on, skipping the ReLU's zeros is faster than multiplying them.
+# From this D on, skipping the ReLU's zeros is at least as fast as multiplying them.
 SPARSE_EMBD = 64
 
 

@@ -19,9 +19,12 @@ class Case(NamedTuple):
     batch: int
     time: int
     contenders: tuple[str, ...] = (OURS, TUNED)
-    # CUDA runs under bf16 autocast, and a CPU in f32.
-    device: str = "cuda"
-    cpu: str = "cpu"
+    usual_target: str = "cuda-sm90"
+
+    @property
+    def device(self) -> str:
+        """CUDA runs under bf16 autocast, and a CPU in f32."""
+        return self.usual_target.partition("-")[0]
 
     @property
     def sizes(self) -> dict[str, Any]:
@@ -31,7 +34,7 @@ class Case(NamedTuple):
         return "-".join(map(str, (*self.sizes.values(), self.target(contender))))
 
     def target(self, contender: str) -> str:
-        return self.cpu if self.device == "cpu" else "cuda-sm80" if contender == SM80 else "cuda-sm90"
+        return "cuda-sm80" if contender == SM80 else self.usual_target
 
 
 # The curves are made with the first.
@@ -49,14 +52,14 @@ CASES = [
 ]
 ON_A_CPU = [
     Case("3M", 4, 128, 2048, 4, 256, (OURS, TUNED, PLAIN), "cpu"),
-    Case("3M, long", 4, 128, 2048, 1, 1024, device="cpu"),
-    Case("25M", 4, 256, 8192, 1, 128, device="cpu"),
-    Case("odd", 3, 76, 1220, 4, 200, device="cpu"),
+    Case("3M, long", 4, 128, 2048, 1, 1024, usual_target="cpu"),
+    Case("25M", 4, 256, 8192, 1, 128, usual_target="cpu"),
+    Case("odd", 3, 76, 1220, 4, 200, usual_target="cpu"),
 ]
 SUITES = {
     "training": CASES,
     "training-cpu": ON_A_CPU,
-    "training-avx512": [case._replace(cpu="cpu-avx512") for case in ON_A_CPU],
+    "training-avx512": [case._replace(usual_target="cpu-avx512") for case in ON_A_CPU],
 }
 ENTRIES = {
     PACKED: {"layer_backward_scores_reset"},
