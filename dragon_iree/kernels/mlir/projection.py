@@ -20,12 +20,20 @@ def _small(relu: Relu) -> dict[str, Array]:
     return {"bias": relu.bias, "mask": relu.mask, "threshold": relu.threshold}
 
 
+def _for_few(on: Launcher, name: str, x: Array, weight: Any) -> str:
+    """The name of a matmul's tile. A model's step has few tokens, side by side in a batch of 1."""
+    is_step = isinstance(weight, Rows) and isinstance(x.shape[0], int)
+    return few if is_step and (few := f"few_{name}") in on.tiling.tiles else name
+
+
 def _project(
     on: Launcher, name: str, x: Array, weight: Any, large: dict[str, Array], *more: str, **small: Array
 ) -> dict[str, Array]:
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    tile, each = on.tiles("relu_backward" if "grad" in large else "project", time, latent)
+    tile, each = on.tiles(
+        _for_few(on, "relu_backward" if "grad" in large else "project", x, weight), time, latent
+    )
     return on.run(
         name, "project", batch * heads * each, tile=tile, **large, **fields(weight=weight), x=x, **small,
         **dict.fromkeys(("out", *more), Result((batch, heads, time, latent), x.dtype)),
@@ -140,7 +148,7 @@ def _skipping(on: Launcher, name: str, embd: int) -> str:
 
 def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int) -> Array:
     (batch, count, time, latent), embd = dz.shape, weight.shape[1]
-    tile, each = on.tiles(_skipping(on, "input_gradient", embd), time, embd)
+    tile, each = on.tiles(_for_few(on, _skipping(on, "input_gradient", embd), dz, weight), time, embd)
     # A model often has so few tokens that their tiles would leave a GPU idle.
     is_split = isinstance(weight, Rows) and on.tiling.engine != "cpu" and count > heads
     splits = splits_for(batch * count * each, tiles_over(latent, tile.k)) if is_split else 1

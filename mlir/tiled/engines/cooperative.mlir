@@ -14,8 +14,9 @@
 {% macro Fragment(element, role) %}!gpu.mma_matrix<{{ side }}x{{ side }}x{{ element }}, "{{ role }}Op">{% endmacro -%}
 {% set Sum, Words = Fragment("f32", "C"), "vector<4xi32>" -%}
 {% set Sums = repeated(Sum, count) -%}
-{#- One spare slot in each row spreads a fragment's rows over the banks. -#}
-{% set buffer_slots = (tile.m + tile.n) * (tile.k // 8 + 1) -%}
+{#- One spare slot in each row spreads a fragment's rows over the banks. An operand may lie either way. -#}
+{% set left_slots = tile.m * tile.k // 8 + [tile.m, tile.k] | max -%}
+{% set buffer_slots = left_slots + tile.n * tile.k // 8 + [tile.n, tile.k] | max -%}
 {% set staged_pitch = side * tile.across // 4 + 1 -%}
 {% set slots = [tile.buffers * buffer_slots, down * along * side * staged_pitch, threads] | max -%}
 {% set Shared = group.Shared(slots) -%}
@@ -49,7 +50,7 @@ func.func private @clear(%shared: {{ Shared }}, %height: index) -> ({{ Sums }}) 
 {#- For each operand: its tensor, its size, whether k runs along a row, and its first slot. -#}
 {% set operands = {
   "left": (left, tile.m, not left_transposed, 0),
-  "right": (right, tile.n, right_transposed, tile.m * (tile.k // 8 + 1))} -%}
+  "right": (right, tile.n, right_transposed, left_slots)} -%}
 {% set fetches = (tile.m + tile.n) * tile.k // 8 // threads -%}
 {% set Fetched = repeated(Words, fetches) -%}
 
