@@ -3,6 +3,7 @@
 usage: TRITON_INTERPRET=1 python -m tests.interpreted SCENARIO DTYPE ARCHITECTURE D N [D OF THE TILES]
 """
 
+import itertools
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -153,6 +154,16 @@ def recurrent(trial):
     trial.recurrent("no state", inputs | {"rho": None, "grad_rho": None}, ("query", "value", "decay"), False)
 
 
+def split(trial):
+    """Each launch of a split sum in each of its roles, with the heads folded and not."""
+    from dragon_iree.kernels import triton as launches
+
+    for splits, x_heads in itertools.product((1, 3), (1, 2)):
+        launches.attention.splits_for = launches.projection.splits_for = lambda *sizes, count=splits: count
+        trial.recurrent(f"{splits} spans", trial.recurrent_inputs(1, 19, x_heads), ("query", "value"))
+        trial.lowrank(f"{splits} spans", trial.lowrank_inputs(1, 19, x_heads=x_heads))
+
+
 def tokens(trial):
     for x_heads in (1, 2):
         inputs = forward_only(trial.recurrent_inputs(2, 1, x_heads))
@@ -190,8 +201,9 @@ def with_entries(trial, names):
 
 def layer(trial):
     residuals.CHUNK = trial.chunk
-    with_entries(trial, ["=layer_backward_keeping", "=layer_backward_scores"])
+    with_entries(trial, [f"=layer_backward{each}" for each in ("_keeping", "_scores", "_latents")])
     _layer.check(trial, "_scores", 19, 0)
+    _layer.check(trial, "_latents", 17, 0.25)
     _layer.check(trial, "_keeping", trial.chunk + 3, 0.25)
 
 
@@ -324,7 +336,20 @@ def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
     dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
     module = JaxModule(Lowering(tiling.chunk, dispatcher))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
-    scenarios = recurrent, tokens, lowrank, fused, layer, options, packed, dropout, skipping, stages, tails
+    scenarios = (
+        recurrent,
+        split,
+        tokens,
+        lowrank,
+        fused,
+        layer,
+        options,
+        packed,
+        dropout,
+        skipping,
+        stages,
+        tails,
+    )
     {run.__name__: run for run in scenarios}[scenario](trial)
     print(*trial.misses, f"{len(trial.verdicts)} checks", sep="\n")
     return 1 if trial.misses or not trial.verdicts else 0

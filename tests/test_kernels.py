@@ -16,6 +16,7 @@ import pytest
         pytest.param("recurrent bf16 sm90 19 24", marks=pytest.mark.slow),
         # The sums over N are split.
         pytest.param("recurrent f16 sm90 8 130", marks=pytest.mark.slow),
+        "split f16 sm90 8 130",
         "tokens bf16 sm90 37 40",
         "lowrank f16 sm90 24 40",
         "lowrank bf16 sm80 24 40",

@@ -48,16 +48,21 @@ def passes(model, forward, tokens, *state):
     return [logits, *(state.rhos if state else ()), *(each.grad for each in model.parameters())]
 
 
+def spare(monkeypatch, size):
+    monkeypatch.setattr(_calls, "spare_bytes", lambda device: size)
+
+
 def assert_alike(found, expected):
     for result, wanted in zip(found, expected, strict=True):
         assert (result - wanted).norm() <= 1e-4 * wanted.norm()
 
 
 @pytest.mark.parametrize(
-    ("suffix", "time"), [("_stateless", 70), ("_scores", 70), ("_keeping", 1100), ("", 70)]
+    ("suffix", "time"), [("_stateless", 70), ("_scores", 70), ("_latents", 70), ("_keeping", 1100), ("", 70)]
 )
 def test_the_fused_layers_give_what_the_ops_give(device, calls, monkeypatch, suffix, time):
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", () if suffix == "_stateless" else (device.type,))
+    spare(monkeypatch, 0 if suffix == "_scores" else 2**30)
     model = BDH(**SMALL, dropout=0, fused=False).to(device)
     tokens = torch.randint(256, (2, time), device=device)
     state = [] if suffix else [model(tokens, model.initial_state(2))[1]]
@@ -93,7 +98,7 @@ def test_opcheck(device):
     x, weights = torch.randn(2, 1, 9, 8, device=device), list(torch.randn(3, 3, 8, 16, device=device))
     rope = [torch.ones(size, dtype=torch.int32, device=device) for size in (2, 16)]
     rope, rhos = [*rope, torch.zeros(16, device=device)], list(torch.randn(2, 2, 3, 16, 8, device=device))
-    seeds = torch.ones(2, _layers.SEED_ROW, dtype=torch.int32, device=device)
+    seeds = torch.ones(2, _layers.ALIGNED, dtype=torch.int32, device=device)
     saved = _layers.layers(x, weights, rope, [], seeds, 0.5, 5)[2:]
     for op, *arguments in (
         (_layers.layers, x, weights, rope, rhos, seeds, 0.5, 3),
@@ -104,6 +109,9 @@ def test_opcheck(device):
         (_layers.layers_backward, [x, x], weights, rope, [], saved[:4], seeds, 0.5, x),
     ):
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
+    # Saved scores have room that nothing writes, so two calls' results cannot be compared.
+    given, checks = (x, weights, rope, [], seeds, 0.5, 6), ("test_schema", "test_faketensor")
+    assert set(torch.library.opcheck(_layers.layers, given, test_utils=checks).values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize("has_state", [False, True])
@@ -165,7 +173,24 @@ def test_a_cpu_takes_a_short_text_as_one_chunk(device, calls, bundle_for):
         assert calls[-1][0] == name
 
 
+def test_the_latents_are_saved_only_within_the_spare_memory(device, calls, monkeypatch):
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    model, tokens = BDH(**SMALL, dropout=0.25).to(device), torch.randint(256, (2, 71), device=device)
+    size, found = 2 * 3 * (2 * 3 * 70 * 16) * 4, []
+    for room, suffix in ((0, "_scores"), (size - 1, "_scores"), (size, "_latents")):
+        spare(monkeypatch, room)
+        torch.manual_seed(1)
+        found.append(passes(model, model, tokens))
+        assert calls[-1][0] == f"layer_backward{suffix}"
+        assert_alike(found[-1], found[0])
+    model.drop.p = 0.0
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    assert_alike(passes(model, compiled, tokens), passes(model, model, tokens))
+    assert {name for name, _ in calls[-12:]} == {"layer_latents", "layer_backward_latents"}
+
+
 def test_scores_are_read_only_by_the_bundle_that_wrote_them(device, calls, bundle_for, frozen, monkeypatch):
+    spare(monkeypatch, 0)
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 70), device=device)
     for name in ("encoder", "decoder"):
@@ -188,11 +213,16 @@ def test_a_cpu_keeps_its_scratch_up_to_a_limit(device, calls, monkeypatch):
     assert _calls._idle == []
 
 
-def test_a_bundle_from_before_scores_were_saved_alone_still_serves(device, calls, bundle_for, monkeypatch):
+def test_a_bundle_that_saves_less_still_serves(device, calls, bundle_for, monkeypatch):
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 30), device=device)
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    spare(monkeypatch, 2**30)
     expected, opened = passes(model, model, tokens), bundle.read(bundle_for(CASES["layer"], "f32"))
-    for lacking, forward in (("_scores", "layer_keeping"), ("_scores|_keeping", "layer_stateless")):
+    for lacking, forward, backward in (
+        ("_latents", "layer_scores", "layer_backward_scores"),
+        ("_latents|_scores", "layer_keeping", "layer_backward_stateless"),
+        ("_latents|_scores|_keeping", "layer_stateless", "layer_backward_stateless"),
+    ):
         entries = tuple(each for each in opened.manifest.entries if not re.search(lacking, each.name))
         with monkeypatch.context() as patch:
             patch.setattr(
@@ -203,7 +233,7 @@ def test_a_bundle_from_before_scores_were_saved_alone_still_serves(device, calls
             use(opened.path)
             calls.clear()
             assert_alike(passes(model, model, tokens), expected)
-        assert {name for name, _ in calls} == {forward, "layer_backward_stateless"}
+        assert {name for name, _ in calls} == {forward, backward}
 
 
 @pytest.mark.parametrize("way", ["graph", "reduce-overhead"])
@@ -244,6 +274,7 @@ def test_a_program_that_never_lets_go_of_the_ops_ends_quietly(device, bundle_for
 
 
 def test_a_frozen_weight_costs_no_gradient(device, calls, frozen, setup, bundle_for, monkeypatch):
+    spare(monkeypatch, 0)
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
     model, tokens = BDH(**SMALL, dropout=0).to(device), torch.randint(256, (2, 70), device=device)
     expected = dict(

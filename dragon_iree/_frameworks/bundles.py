@@ -13,7 +13,15 @@ from dragon_iree._core import residuals
 from dragon_iree._frameworks import first_use
 from dragon_iree._platform.cuda_launches import Driver
 from dragon_iree._platform.paths import as_path, temporary_folder
-from dragon_iree.bundle._entry_points import NEUTRAL, SPECIFICATION, Sizes, covers, entries_of, forward_of
+from dragon_iree.bundle._entry_points import (
+    LATENTS,
+    NEUTRAL,
+    SPECIFICATION,
+    Sizes,
+    covers,
+    entries_of,
+    forward_of,
+)
 from dragon_iree.runtime.backends.drivers import MOST_THREADS
 from dragon_iree.runtime.backends.selection import select
 from dragon_iree.runtime.calls.borrowed import Borrower
@@ -81,9 +89,11 @@ def _has(manifest: bundle.Manifest, entry: bundle.Entry) -> bool:
 
 def _covering(op: str, sizes: Sizes, shape: tuple[int, int], given: Names, wanted: Names) -> Entries:
     # What is saved only spares work, and an older bundle may have no entry point for it.
-    spared = set() if "states" in wanted else set(residuals.NAMES)
-    calls = (given, wanted), (set(given) - spared, set(wanted) - spared)
-    covering = [entry for call in calls for entry in entries_of(op, sizes) if covers(entry, *shape, *call)]
+    latents = set(LATENTS.split()) if "a" in given + wanted else set()
+    every = set() if "states" in wanted else latents | set(residuals.NAMES)
+    calls = [(set(given) - spared, set(wanted) - spared) for spared in (set(), latents, every)]
+    entries = list(entries_of(op, sizes))
+    covering = [entry for call in calls for entry in entries if covers(entry, *shape, *call)]
     if not covering:
         raise DragonError(f"{op}: has no entry point for {sizes} and these inputs; call it as the docs show")
     return covering

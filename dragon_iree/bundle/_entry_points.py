@@ -21,7 +21,7 @@ NEUTRAL |= {"starts": -1, "lengths": 2**31 - 1}
 # Each tensor's type. `own` is the bundle's dtype, and X is H in an entry point `_per_head`, and otherwise 1.
 TYPES = {
     "x value": "own B X T D",
-    "y grad query gate grad_query ay": "own B H T N",
+    "y grad query gate grad_query a ay": "own B H T N",
     "context grad_context": "own B H T D",
     "merged": "own B 1 T D",
     "states": "own B H T states",
@@ -42,6 +42,8 @@ TYPES = {
 MATRICES, ROPE, SAVED = "encoder encoder_v decoder", "position units rest", "context ay merged"
 # Their contents are each target's own. A backward entry point takes them from its forward one.
 CHUNKS = " ".join(residuals.NAMES)
+# With these, a layer's backward pass need not make its first projection again.
+LATENTS = "a query"
 
 
 class Sizes(NamedTuple):
@@ -143,16 +145,18 @@ SPECIFICATION = {
         Variant("_stateless", f"x {SAVED}", without="rho"),
         Variant("_scores", f"x {SAVED} scores", without="rho"),
         Variant("_keeping", f"x {SAVED} {CHUNKS}", without="rho"),
+        Variant("_latents", f"x {SAVED} scores {LATENTS}", without="rho"),
         Variant("", f"x {SAVED} rho"),
     ), "layer", per_head=False, types=RESIDUAL_STREAM, options=LAYER_OPTIONS),
-    "layer_backward": Op(f"x {MATRICES} {SAVED} {CHUNKS} grad seed rate {ROPE} rho", (
-        Variant("_stateless", f"x {MATRICES}", without=f"{CHUNKS} seed rho"),
-        Variant("_scores", f"x {MATRICES}", without="states seed rho"),
-        Variant("_keeping", f"x {MATRICES}", without="seed rho"),
-        Variant("", f"x {MATRICES}", without=f"{CHUNKS} seed"),
-        Variant("_rho", f"x {MATRICES} rho", without=f"{CHUNKS} seed"),
-        Variant("_recompute_stateless", f"x {MATRICES}", without=f"ay {CHUNKS} rho"),
-        Variant("_recompute", f"x {MATRICES} rho", without=f"ay {CHUNKS}"),
+    "layer_backward": Op(f"x {MATRICES} {SAVED} {CHUNKS} {LATENTS} grad seed rate {ROPE} rho", (
+        Variant("_stateless", f"x {MATRICES}", without=f"{CHUNKS} {LATENTS} seed rho"),
+        Variant("_scores", f"x {MATRICES}", without=f"states {LATENTS} seed rho"),
+        Variant("_keeping", f"x {MATRICES}", without=f"{LATENTS} seed rho"),
+        Variant("_latents", f"x {MATRICES}", without="states seed rho"),
+        Variant("", f"x {MATRICES}", without=f"{CHUNKS} {LATENTS} seed"),
+        Variant("_rho", f"x {MATRICES} rho", without=f"{CHUNKS} {LATENTS} seed"),
+        Variant("_recompute_stateless", f"x {MATRICES}", without=f"ay {CHUNKS} {LATENTS} rho"),
+        Variant("_recompute", f"x {MATRICES} rho", without=f"ay {CHUNKS} {LATENTS}"),
     ), "layer", per_head=False, types=RESIDUAL_STREAM, options=(*LAYER_OPTIONS, *FROZEN)),
 }  # fmt: skip
 
@@ -187,6 +191,9 @@ def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterato
         # An op that passes its scores from one pass to the other is for PyTorch, and not for the runtime.
         saves = not op.group and variant.suffix.endswith("_scores")
         if (latent % 2 and "units" in inputs) or ((variant.one_token or saves) and suffixes):
+            continue
+        # Without rope the query is `a`, and one array cannot be two results.
+        if variant.suffix == "_latents" and "units" not in inputs:
             continue
         results = [
             each for each in variant.results.split() + learned * ("grad" in inputs) if each not in frozen

@@ -15,6 +15,7 @@ BACKWARD = {
     "_stateless": ("_stateless", "_recompute_stateless"),
     "_scores": ("_scores",),
     "_keeping": ("_keeping",),
+    "_latents": ("_latents",),
     "": ("", "_rho", "_recompute"),
 }
 # The suffixes of two sets of options, which between them have each.
@@ -111,7 +112,8 @@ def layer_ragged(trial: Trial) -> None:
 
 def layer_wide(trial: Trial) -> None:
     """Past the D at which a GPU holds a weight in its registers."""
-    check(trial, "_scores", 131, 0.1)
+    for suffix in ("_scores", "_latents"):
+        check(trial, suffix, 131, 0.1)
 
 
 def layer_every_option(trial: Trial) -> None:
@@ -127,10 +129,11 @@ WITH_EVERY = tuple(
     f"=layer{each}{EVERY}" for each in ("", "_backward_rho", "_backward_recompute", "_backward_keeping")
 )
 WITH_NO_ROPE = tuple(f"=layer{each}_stateless{NO_ROPE}" for each in ("", "_backward"))
+ONE_CHUNK = "=layer_backward_scores", "=layer_backward_latents"
 CASES = (
     Case("layer_every_option", layer_every_option, entries=WITH_EVERY, scope="runtime"),
     Case("layer_no_rope", layer_no_rope, Sizes(2, 5, 7), WITH_NO_ROPE, scope="runtime"),
     Case("layer", layer, entries=("layer",), scope="runtime"),
     Case("layer_ragged", layer_ragged, Sizes(2, 37, 302), ("=layer_backward_keeping",), scope="runtime"),
-    Case("layer_wide", layer_wide, Sizes(2, 520, 328), ("=layer_backward_scores",), scope="runtime"),
+    Case("layer_wide", layer_wide, Sizes(2, 520, 328), ONE_CHUNK, scope="runtime"),
 )

@@ -230,7 +230,7 @@ class BDH(nn.Module):
         saves = torch.is_grad_enabled() and (
             any(each.requires_grad for each in tensors) or is_transformed(*tensors)
         )
-        shape, options = (self.layers, _layers.SEED_ROW), {"dtype": torch.int32, "device": x.device}
+        shape, options = (self.layers, _layers.ALIGNED), {"dtype": torch.int32, "device": x.device}
         seeds = torch.randint(2**31 - 1, shape, **options) if rate else torch.zeros(shape, **options)
         y, *results = _layers.run(
             dtype_of("x", x), rate, saves, bool(self.recompute), " ".join(others), seeds, *tensors

@@ -29,6 +29,14 @@ _constant = functools.lru_cache(maxsize=256)(torch.full)
 # So the last call's scratch is kept for the next, up to so many bytes.
 KEPT_SCRATCH = 2**31
 _idle: list[Tensor] = []
+# The share of a GPU's memory that a model may take only to save time.
+SPARE_SHARE = 1 / 12
+
+
+def spare_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return 0
+    return int(SPARE_SHARE * torch.cuda.get_device_properties(device).total_memory)
 
 
 def saves_scores(value: Tensor, latent: int, has_state: bool) -> bool:

@@ -19,10 +19,12 @@ WEIGHTS = spec.MATRICES.split()
 BY_ROW, LEARNED = ("position", "starts", "lengths"), ("gamma", "beta")
 # A forward pass saves some of these, from the first. Each spares the backward pass more work.
 SAVED = "context", "merged", "ay", "scores", "states"
+# Or it saves all of these, for one chunk.
+WITH_LATENTS = *SAVED[:-1], *spec.LATENTS.split()
 # With `recompute`, a call takes as many rows as give a [B,H,T,N] tensor about so many elements.
 SLAB = 2**27
-# A seed is the first two integers of a row. Each row is aligned, so that none is copied.
-SEED_ROW = ALIGNMENT // 4
+# Rows of so many 32-bit numbers are aligned, so that none is copied. A seed is the first two of such a row.
+ALIGNED = ALIGNMENT // 4
 
 
 def _slabs(
@@ -45,6 +47,10 @@ def _slabs(
         yield rows, own[:, :2], call
 
 
+def _saved_names(count: int) -> tuple[str, ...]:
+    return WITH_LATENTS if count == len(WITH_LATENTS) else SAVED[:count]
+
+
 def _by_name(names: str, tensors: Any) -> dict[str, Tensor]:
     return dict(zip(names.split(), tensors, strict=True))
 
@@ -63,7 +69,7 @@ def _joined(slabs: list[list[Tensor]]) -> list[Tensor]:
 
 def _shapes(x: Tensor, weights: list[Tensor]) -> dict[str, tuple[int, ...]]:
     (batch, _, time, embd), (heads, _, latent) = x.shape, weights[0].shape
-    widths = {"context": embd, "ay": latent, **residuals.widths(embd, latent)}
+    widths = {"context": embd, "ay": latent, "a": latent, "query": latent, **residuals.widths(embd, latent)}
     shapes = {name: (batch, heads, time, width) for name, width in widths.items()}
     return shapes | {"x": x.shape, "merged": x.shape, "rho": (batch, heads, latent, embd)}
 
@@ -80,17 +86,17 @@ def layers(
     recompute: bool = False,
     names: str = spec.ROPE,
 ) -> list[Tensor]:
-    """Each layer's x, each final rho, and each layer's first `count` of SAVED. `names` names the `others`."""
-    wanted, slabs = ("x", *["rho"] * bool(rhos), *SAVED[:count]), []
+    """Each layer's x, each final rho, and the `count` that each layer saves. `names` names the `others`."""
+    wanted, slabs = ("x", *["rho"] * bool(rhos), *_saved_names(count)), []
     for rows, own, call in _slabs(x, weights, _by_name(names, others), seeds, rate, recompute):
         found = [{"x": x[rows]}]
         for layer, seed in enumerate(own):
             results = call(
                 "layer", wanted, x=found[-1]["x"], seed=seed, rho=rhos[layer][rows] if rhos else None
             )
-            if "scores" in wanted and "scores" not in results:
-                # An older bundle neither writes nor reads them.
-                results["scores"] = weights[0].new_empty(_shapes(x[rows], weights)["scores"])
+            for name in set(wanted) - results.keys():
+                # An older bundle neither writes nor reads it.
+                results[name] = weights[0].new_empty(_shapes(x[rows], weights)[name])
             found.append({name: results[name] for name in wanted})
             del results
         slabs.append([each[name] for name in wanted for each in found[1:]])
@@ -109,12 +115,26 @@ def _fake(
     recompute: bool = False,
     names: str = spec.ROPE,
 ) -> list[Tensor]:
-    shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *SAVED[:count])
+    shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *_saved_names(count))
     return [
-        (weights[0] if name in SAVED else x).new_empty(shapes[name])
+        (x if name in ("x", "rho") else weights[0]).new_empty(shapes[name])
         for name in wanted
         for _ in range(len(seeds))
     ]
+
+
+def _room_for_each(layers: int, like: dict[str, Tensor], grad: Tensor) -> dict[str, Tensor]:
+    """Aligned places for every layer's gradients, if there is memory to spare.
+
+    One sum at the end moves half the bytes of an addition after each layer.
+    """
+    sizes = {name: -(-each.numel() // ALIGNED) * ALIGNED for name, each in like.items()}
+    if not grad.numel() or 4 * layers * sum(sizes.values()) > _calls.spare_bytes(grad.device):
+        return {}
+    return {
+        name: grad.new_empty(layers, sizes[name])[:, : each.numel()].unflatten(1, each.shape)
+        for name, each in like.items()
+    }
 
 
 @custom_op
@@ -132,23 +152,26 @@ def layers_backward(
     frozen: str = "",
 ) -> list[Tensor]:
     """The gradients of the first x, the weights but the `frozen`, any of LEARNED, and each needed rho."""
-    recompute, summed = "ay" not in SAVED[: len(saved) // len(xs)], _trained(frozen) + _learned(names)
-    wanted = "x", *summed, *["rho"] * needs_rho
+    kinds, summed = _saved_names(len(saved) // len(xs)), _trained(frozen) + _learned(names)
+    recompute, wanted = "ay" not in kinds, ("x", *summed, *["rho"] * needs_rho)
+    given = _by_name(f"{spec.MATRICES} {names}", weights + others)
+    apart = {} if recompute else _room_for_each(len(xs), {name: given[name] for name in summed}, grad)
     totals, spare, slabs = list[Tensor](), dict[str, Tensor](), []
     for rows, own, call in _slabs(grad, weights, _by_name(names, others), seeds, rate, recompute):
         dx, states = grad[rows], list[Tensor]()
         for layer in reversed(range(len(xs))):
-            kept = {name: each[rows] for name, each in zip(SAVED, saved[layer :: len(xs)], strict=False)}
+            kept = {name: each[rows] for name, each in zip(kinds, saved[layer :: len(xs)], strict=True)}
             kept |= {"rho": rhos[layer][rows] if rhos else None, "seed": own[layer] if recompute else None}
+            spare |= {name: each[layer] for name, each in apart.items()}
             results = call("layer_backward", wanted, x=xs[layer][rows], grad=dx, spare=spare, **kept)
             dx, gradients = results["x"], [results.pop(name) for name in summed]
-            if totals:
+            if totals and not apart:
                 torch._foreach_add_(totals, gradients)
                 spare = dict(zip(summed, gradients, strict=True))
             totals, states = totals or gradients, [*([results["rho"]] if needs_rho else []), *states]
         slabs.append([dx, *states])
     dx, *states = _joined(slabs)
-    return [dx, *totals, *states]
+    return [dx, *([each.sum(0) for each in apart.values()] or totals), *states]
 
 
 @layers_backward.register_fake
@@ -194,12 +217,17 @@ def _gradients(
     return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, needs_rho, names, frozen)
 
 
-def _saved(x: Tensor, latent: int, has_state: bool, recompute: bool) -> int:
-    """How many of SAVED."""
+def _saved(x: Tensor, weight: Tensor, layers: int, names: str, has_state: bool, recompute: bool) -> int:
+    """How many tensors each layer saves."""
+    (batch, _, time, _), (heads, _, latent) = x.shape, weight.shape
     if recompute or has_state or not _calls.saves_scores(x, latent, has_state):
         return SAVED.index("ay") + (not recompute)
+    if time > residuals.CHUNK:
+        return len(SAVED)
+    size = 2 * layers * batch * heads * time * latent * weight.dtype.itemsize
+    has_room = "units" in names.split() and size <= _calls.spare_bytes(x.device)
     # One chunk has no states.
-    return len(SAVED) if x.shape[2] > residuals.CHUNK else SAVED.index("states")
+    return len(WITH_LATENTS) if has_room else SAVED.index("states")
 
 
 _transformable_gradients = transformable(_gradients)
@@ -229,7 +257,7 @@ class _Layers(torch.autograd.Function):
         weights = [
             each.to(dtype, copy=saves, memory_format=torch.contiguous_format).contiguous() for each in given
         ]
-        kept = _saved(x, weights[0].shape[2], len(rhos) > 0, recompute) if saves else 0
+        kept = _saved(x, weights[0], len(seeds), names, len(rhos) > 0, recompute) if saves else 0
         count, results = len(seeds), layers(x, weights, others, rhos, seeds, rate, kept, recompute, names)
         finals, saved = results[count : count + len(rhos)], results[count + len(rhos) :]
         return results[count - 1], *finals, *([*weights, *results[: count - 1], *saved] if saves else [])

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Collection
 
 from dragon_iree.bundle import Entry
-from dragon_iree.bundle._entry_points import CHUNKS, SAVED, Sizes, picked
+from dragon_iree.bundle._entry_points import CHUNKS, LATENTS, SAVED, Sizes, picked
 from dragon_iree.compiler.entries.program import Program
 from dragon_iree.ops.entry_points import FUNCTIONS
 
@@ -12,7 +12,7 @@ from dragon_iree.ops.entry_points import FUNCTIONS
 def _program(op: str, entry: Entry) -> Program:
     function = functools.partial(FUNCTIONS[op], tuple(tensor.name for tensor in entry.results))
     opaque = tuple(each.name for each in (*entry.inputs, *entry.results) if each.name in CHUNKS.split())
-    saved = SAVED.split() if op.startswith("layer") else ()
+    saved = f"{SAVED} {LATENTS}".split() if op.startswith("layer") else ()
     return Program(entry, function, read_again=(*saved, *opaque), opaque=opaque, is_built_in=True)
 
 

@@ -16,7 +16,9 @@ def without_padding(on: Launcher, x: Array, lengths: Array) -> Array:
     )["out"]  # fmt: skip
 
 
-def decayed_values(on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int) -> Array:
+def decayed_values(
+    on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int, final: bool = True
+) -> Array:
     (batch, x_heads, time, embd), (heads,) = x.shape, decay.g.shape
     return on.each_vector(
         "decayed_values", batch * heads * time, embd,

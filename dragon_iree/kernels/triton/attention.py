@@ -36,12 +36,20 @@ def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
     return tiles_over(time, chunk) * math.comb(chunk // tile.m + 1, 2)
 
 
-def decayed_values(on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int) -> Array:
+def _unless_one_chunk(programs: Size, fewest: Size, time: Size, chunk: int) -> Size:
+    """The grid of a kernel that has no work in one chunk. A grid may not be empty."""
+    return programs - (programs - fewest) * (1 // tiles_over(time, chunk))
+
+
+def decayed_values(
+    on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int, final: bool = True
+) -> Array:
     (batch, x_heads, time, embd), (heads,) = x.shape, decay.g.shape
     tile = PLAIN.within(n=embd)
+    programs = batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
     return on.run(
         "decayed_values", bodies.chunk_states.decayed_values,
-        batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
+        programs if final else _unless_one_chunk(programs, 1, time, chunk), tile,
         x=x, **_weights(decay), out=Result((batch, heads, time, embd), x.dtype),
         B=batch, T=time, share=heads // x_heads,
         H=heads, D=embd, WEIGHTS=weights, CHUNK=chunk, BT=tile.m, BD=tile.n,
@@ -64,8 +72,7 @@ def _states_role(
     tile = on.tile(name, m=latent, n=embd)
     programs = batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n)
     if initial is None and not (final or probes):
-        # One chunk then needs no scan. A program for each head is left, as a grid may not be empty.
-        programs -= (programs - batch * heads) * (1 // tiles_over(time, chunk))
+        programs = _unless_one_chunk(programs, batch * heads, time, chunk)
     # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
     # placeholder that is never touched.
     return tile, programs, {
@@ -199,27 +206,30 @@ def chunk_output(
     if onward.get("RESTARTS"):
         # Beside a position for each token, a whole tile would spill registers.
         tile = replace(tile, parts=max(tile.parts, 2)).within()
-    per_head, splits = batch * tiles_over(time, tile.m) * tiles_over(width, tile.n), None
+    per_head, body = (
+        batch * tiles_over(time, tile.m) * tiles_over(width, tile.n),
+        bodies.chunk_output.chunk_output,
+    )
+    out, tiles = Result((batch, count, time, width), x.dtype), count * per_head
+    arguments: dict[str, Any] = {
+        "x": x, "states": states, "scores": scores, "y": y, **_weights(decay), **onward,
+        "B": batch, "T": time, "tiles": tiles, "y_share": count // y.shape[1], "first": first,
+        "H": count, "K": depth, "WIDTH": width, "CHUNK": chunk, "FORM": form,
+        "PACKED": len(states.shape) == 4, "OVERLAP": 2 if tile.programs and not onward else 1,
+        "PARTS": tile.parts, "LOOPS": bool(tile.programs), **tile_sizes(tile),
+        **dict(zip(("bv", "ds", "has_ds"), more or (), strict=False)),
+    }  # fmt: skip
     # Only the reading of a state is split. Without one that comes in, few tokens read none.
-    if first and form != "query" and depth >= FEWEST_STEPS * tile.k:
-        splits = splits_for(count * per_head, depth // tile.k)
-    spans = 1 if splits is None else splits
-    per_head *= spans
-    hooks: dict[str, Any] = {} if more is None else dict(zip(("bv", "ds", "has_ds"), more, strict=True))
+    if first and form != "query" and probe is None and depth >= FEWEST_STEPS * tile.k:
+        splits, arguments["LOOPS"] = splits_for(tiles, depth // tile.k), False
+        return on.split(name, body, tiles, tile, splits, out, heads, **arguments), None
     if probe is not None:
         terms = Result((count, per_head), F32)
-        hooks |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}
-    is_whole = count == heads and splits is None
-    results = on.run(
-        name, bodies.chunk_output.chunk_output, tile.programs or count * per_head, tile,
-        x=x, states=states, scores=scores, y=y, **_weights(decay),
-        out=Result((batch, count * spans, time, width), x.dtype if is_whole else F32),
-        B=batch, T=time, tiles=count * per_head, splits=splits, y_share=count // y.shape[1], first=first,
-        H=count, K=depth, WIDTH=width, CHUNK=chunk, FORM=form,
-        OVERLAP=2 if tile.programs and not onward else 1, PARTS=tile.parts, LOOPS=bool(tile.programs),
-        **onward, PACKED=len(states.shape) == 4, **tile_sizes(tile), **hooks,
-    )  # fmt: skip
-    return results["out"] if is_whole else on.fold_heads(results["out"], heads, x.dtype), results.get("terms")
+        arguments |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}
+    out = out if count == heads else out._replace(dtype=F32)
+    results = on.run(name, body, tile.programs or tiles, tile, **arguments, out=out)
+    found = results["out"] if count == heads else on.fold_heads(results["out"], heads, x.dtype)
+    return found, results.get("terms")
 
 
 def fuses_latent_gradient(on: Launcher, *arguments: Any, **options: Any) -> Support:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from dragon_iree._core.dtypes import F32
 from dragon_iree.kernels.arrays import Array, Result, Size, Support, next_power_of_two, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.tiling import Tile, Tiling
@@ -84,6 +85,40 @@ class Launcher:
             "sum_partials", bodies.sums.sum_partials, outer * tiles_over(rows * columns, wide), PLAIN,
             parts=parts, out=out, count=count, rows=rows, COLUMNS=columns, BP=deep, BI=wide,
         )["out"]  # fmt: skip
+
+    def split(
+        self,
+        name: str,
+        body: Any,
+        programs: Size,
+        tile: Tile,
+        splits: Size,
+        out: Result,
+        heads: int,
+        **more: Any,
+    ) -> Array:
+        """A long sum [B,H,T,X] with its heads folded to `heads`. Each of `programs` may become `splits`.
+
+        Where no heads are folded, a sum that is not split needs no pass over f32 parts. Then the first launch
+        is idle and the second does the work. Otherwise the second only adds up the parts.
+        """
+        batch, count, time, width = out.shape
+        parts = Result((batch, count * splits, time, width), F32)
+        if count != heads:
+            found = self.run(name, body, programs * splits, tile, **more, splits=splits, out=parts)["out"]
+            return self.fold_heads(found, heads, out.dtype)
+
+        def either(if_whole: Size, if_split: Size) -> Size:
+            return if_split + (if_whole - if_split) * (1 // splits)
+
+        found = self.run(
+            f"{name}_parts", body, either(1, programs * splits), tile,
+            **more, splits=splits, out=parts, ONLY_SPLIT=True,
+        )["out"]  # fmt: skip
+        sums = batch * count * tiles_over(time * width, bodies.sums.SUMMED.value)
+        return self.run(name, body, either(programs, sums), tile, **more, parts=found, count=splits, out=out)[
+            "out"
+        ]
 
     def fold_heads(self, parts: Array, heads: int, dtype: Any) -> Array:
         """Sums each run of neighbours on the second axis of [B, any, T, X], to leave `heads`."""

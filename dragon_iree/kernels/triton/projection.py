@@ -205,13 +205,12 @@ def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: i
         tile = replace(tile, warps=8)
     tiles = batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
     splits = splits_for(tiles, tiles_over(latent, tile.k))
-    parts = on.run(
-        "input_gradient", bodies.projection.input_gradient, tiles * splits, tile,
+    return on.split(
+        "input_gradient", bodies.projection.input_gradient, tiles, tile,
+        splits, Result((batch, count, time, embd), dz.dtype), heads,
         dz=dz, weight=_operand(on, weight, tile), mask=mask,
-        out=Result((batch, count * splits, time, embd), F32),
-        B=batch, T=time, splits=splits, H=count, D=embd, N=latent, **tile_sizes(tile),
-    )["out"]  # fmt: skip
-    return on.fold_heads(parts, heads, dz.dtype)
+        B=batch, T=time, H=count, D=embd, N=latent, **tile_sizes(tile),
+    )  # fmt: skip
 
 
 def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:

@@ -55,8 +55,13 @@ def without_padding(x: jax.Array, lengths: jax.Array) -> jax.Array:
 
 
 @primitive
-def decayed_values(x: jax.Array, decay: Decay, *, weights: Literal["a", "b"], chunk: int) -> jax.Array:
-    """a x or b x, as [B,H,T,D]."""
+def decayed_values(
+    x: jax.Array, decay: Decay, *, weights: Literal["a", "b"], chunk: int, final: bool = True
+) -> jax.Array:
+    """a x or b x, as [B,H,T,D].
+
+    Without a `final` state they only cross from one chunk to another, so for one a kernel may leave them out.
+    """
     return (token_weights(decay, weights, x.shape[2], chunk) * x).astype(x.dtype)
 
 

@@ -85,7 +85,7 @@ def forward(
     if time == 1 and rho is not None and final_state and not decay.is_packed:
         return primitives.step(query, value, rho, decay.g)
     chunk, (query, value) = chunk_size(time), _without_padding(decay, query, value)
-    bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
+    bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk, final=final_state)
     s, final, a, _ = primitives.chunk_states_scores(
         query, bv, decay, rho, final=final_state, for_decay=False, chunk=chunk
     )
@@ -100,7 +100,7 @@ def forward_saving(
 ) -> tuple[jax.Array, jax.Array | None, Residuals]:
     """The context, the final state if there is a `rho`, and residuals for `backward`."""
     heads, chunk = query.shape[1], chunk_size(query.shape[2], names)
-    bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
+    bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk, final=rho is not None)
     s, final, a, residuals = save_chunks(query, bv, decay, rho, names, chunk=chunk)
     context, _ = primitives.chunk_output(
         query, s, a, value, decay, form="context", first=rho is not None, heads=heads, chunk=chunk
@@ -128,8 +128,8 @@ def backward(
     chunk, probing = chunk_size(time, residuals or ()), "decay" in needs
     query, value, grad_context = _without_padding(decay, query, value, grad_context)
     has_s, has_ds = rho is not None, grad_rho is not None
-    bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk)
-    ado = primitives.decayed_values(grad_context, decay, weights="a", chunk=chunk)
+    bv = primitives.decayed_values(value, decay, weights="b", chunk=chunk, final=has_ds)
+    ado = primitives.decayed_values(grad_context, decay, weights="a", chunk=chunk, final="rho" in needs)
     if residuals:
         (s, a), e = restore_chunks(query, bv, decay, rho, residuals, chunk=chunk), None
     else:

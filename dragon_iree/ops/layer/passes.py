@@ -6,7 +6,7 @@
     x      = LayerNorm(x + LayerNorm(merge_heads(dropout(a * y), decoder)))
 
 x and its gradient are in the accumulation dtype, and `rounded` is x in the compute dtype. Of the [B,H,T,N]
-tensors only a * y goes from one pass to the other: one cheap kernel gives `a` and the query again.
+tensors a caller may pass all, a * y alone, or none from one pass to the other. The rest are computed again.
 """
 
 import functools
@@ -40,10 +40,11 @@ class Saved(NamedTuple):
     """What the backward pass takes from the forward one."""
 
     context: jax.Array
-    # Without it, the backward pass computes it again.
     ay: jax.Array | None
     merged: jax.Array
     chunks: Residuals
+    a: jax.Array | None
+    query: jax.Array | None
 
 
 class Output(NamedTuple):
@@ -110,7 +111,7 @@ def forward(
     context = context if scale is None else cast(context, x.dtype) * scale
     if dropout is not None:
         x, ay, merged = _after_attention(context, a, x, weights, dropout)
-        return Output(x, rho, saved=Saved(context, ay, merged, chunks))
+        return Output(x, rho, saved=Saved(context, ay, merged, chunks, a, query))
     x, rounded = layer_output(context, a, x, weights)
     if not activations:
         return Output(x, rho, rounded)
@@ -146,7 +147,7 @@ def backward(
 
     None comes from the final state.
     """
-    (context, ay, merged, chunks), mask, norm = saved, weights.relu.mask, weights.norm
+    (context, ay, merged, chunks, a, query), mask, norm = saved, weights.relu.mask, weights.norm
     total = add(x, layer_norm(merged, norm), dtype=x.dtype)
     dsum = layer_norm_backward(total, norm, grad)
     dmerged = layer_norm_backward(merged, norm, dsum)
@@ -154,9 +155,10 @@ def backward(
     if ay is None:
         a, query = project_rope(*encoding)
         ay = project(normal, weights.encoder_v, weights.relu_v, a, dropout)
-        dz, da = gate_backward(dmerged, weights.decoder, a, ay, dropout.rate)
-    else:
+    if a is None or query is None:
         a, query, dz, da = project_rope_gate_backward(*encoding, dmerged, weights.decoder, ay, dropout.rate)
+    else:
+        dz, da = gate_backward(dmerged, weights.decoder, a, ay, dropout.rate)
     ddecoder = weight_gradient(dmerged, ay, mask)
     second = projection.gradients(normal, weights.encoder_v, dz, mask, ("x", "weight"))
     dcontext = layer_norm_backward(context, norm, second["x"])

@@ -79,6 +79,8 @@ def build(suite: str, folder: Path) -> None:
     bundles: dict[str, tuple[dict[str, Any], set[str]]] = {}
     for case in SUITES[suite]:
         usual = {"layer_backward_keeping" if case.time > 512 else "layer_backward_scores"}
+        # A model takes this one where the GPU has memory to spare.
+        usual |= {"layer_backward_latents"} if case.device == "cuda" and case.time <= 512 else set()
         if case.device == "cpu" and case.time > min(4 * case.embd, 512):
             usual = {"layer_stateless", "layer_backward_stateless"}
         for name in (each for each in case.contenders if each.startswith(OURS)):

@@ -16,6 +16,7 @@ from dragon_iree.kernels.triton.bodies.epilogues import (
     rotated,
     through_relu,
 )
+from dragon_iree.kernels.triton.bodies.sums import finish_split
 from dragon_iree.kernels.triton.bodies.tiles import (
     matrices,
     own_tiles,
@@ -55,19 +56,27 @@ def _read(X, States, bh, state, t, column, span, total, TRANSPOSED: tl.constexpr
 
 @triton.jit
 def chunk_output(
-    x, states, scores, y, decay, starts, lengths, bv, ds, probe, dgate, position, units, rest, out, terms,
-    B, T, tiles, splits, y_share, probe_share, first, has_ds,
+    x, states, scores, y, decay, starts, lengths, bv, ds, probe, dgate, position, units, rest, parts,
+    out, terms, B, T, tiles, splits, count, y_share, probe_share, first, has_ds,
     H: tl.constexpr, K: tl.constexpr, WIDTH: tl.constexpr, CHUNK: tl.constexpr, FORM: tl.constexpr,
     OVERLAP: tl.constexpr, PACKED: tl.constexpr, PARTS: tl.constexpr, LOOPS: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
-    RESTARTS: tl.constexpr,
+    RESTARTS: tl.constexpr, ONLY_SPLIT: tl.constexpr,
 ):  # fmt: skip
     """out [B,H,T,WIDTH] = w (x states) + scores y, for x [B,H,T,K]. Each program loops over tiles.
 
     With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
     With `dgate`, dQ goes on through rope and the ReLU, and `out` is the projection's dz. With RESTARTS, that
     rope has the `starts` too. With `splits`, out is [B,H,splits,T,WIDTH], a part for each span of K.
+    `Launcher.split` explains ONLY_SPLIT, and the `count` of `parts`.
     """
+    if ONLY_SPLIT:
+        if splits == 1:
+            return
+    if parts is not None:
+        if count > 1:
+            finish_split(parts, out, count, T, WIDTH)
+            return
     TRANSPOSED: tl.constexpr = FORM == "query"
     WHICH: tl.constexpr = "b" if FORM == "value" else "a"
     across, down, chunks = tl.cdiv(WIDTH, BN), tl.cdiv(T, BM), tl.cdiv(T, CHUNK)

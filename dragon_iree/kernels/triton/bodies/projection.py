@@ -6,6 +6,7 @@ import triton.language as tl
 from dragon_iree.kernels.triton.bodies.dropout import dropped
 from dragon_iree.kernels.triton.bodies.epilogues import gate_gradients, relu
 from dragon_iree.kernels.triton.bodies.planes import add_matmul, stacked
+from dragon_iree.kernels.triton.bodies.sums import finish_split
 from dragon_iree.kernels.triton.bodies.tiles import (
     in_mma_layout,
     matrices,
@@ -167,30 +168,37 @@ def project(
 
 @triton.jit
 def input_gradient(
-    dz, weight, mask, out, B, T, splits,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    dz, weight, mask, parts, out, B, T, splits, count,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, ONLY_SPLIT: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """out[b,h,split] = dz[b,h] W[h]', summed over one of `splits` spans of the latents."""
-    tile, split, across, down = (
-        tl.program_id(0) // splits,
-        tl.program_id(0) % splits,
-        tl.cdiv(D, BN),
-        tl.cdiv(T, BM),
-    )
+    """out[b,h,split] = dz[b,h] W[h]', summed over one of `splits` spans of the latents.
+
+    `Launcher.split` explains ONLY_SPLIT, and the `count` of `parts`.
+    """
+    if ONLY_SPLIT:
+        if splits == 1:
+            return
+    if parts is not None:
+        if count > 1:
+            finish_split(parts, out, count, T, D)
+            return
+    spans = 1 if splits is None else splits
+    tile, split = tl.program_id(0) // spans, tl.program_id(0) % spans
+    across, down = tl.cdiv(D, BN), tl.cdiv(T, BM)
     d, t, rest = tile % across * BN, tile // across % down * BM, tile // across // down
     h = rest // B
     bh = rest % B * H + h
     DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H * stacked(PRECISION), D, N, BN, BK, TMA)
     dx = tl.zeros((BM, BN), tl.float32)
-    span = tl.cdiv(tl.cdiv(N, BK), splits)
+    span = tl.cdiv(tl.cdiv(N, BK), spans)
     start, stop = split * span, tl.minimum(split * span + span, tl.cdiv(N, BK))
     while start < stop:
         first, end = next_run(mask, start, stop, N, BK)
         for k in range(first, end):
             dx = add_matmul(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
         start = end
-    tokens(out, B * H * splits, T, D, BM, BN, False).store(bh * splits + split, t, d, dx)
+    tokens(out, B * H * spans, T, D, BM, BN, False).store(bh * spans + split, t, d, dx)
 
 
 @triton.jit

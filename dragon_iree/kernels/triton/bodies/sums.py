@@ -19,6 +19,16 @@ def sum_partials(parts, out, count, rows, COLUMNS: tl.constexpr, BP: tl.constexp
     tl.store(out + outer * inner + i, tl.sum(total, 0), i < inner)
 
 
+# The elements that a program of `finish_split` takes.
+SUMMED = tl.constexpr(2048)
+
+
+@triton.jit
+def finish_split(parts, out, count, rows, COLUMNS: tl.constexpr):
+    """The same, in the second launch of `Launcher.split`."""
+    sum_partials(parts, out, count, rows, COLUMNS, 2, SUMMED)
+
+
 @triton.jit
 def _add_row(total, terms, count):
     for start in range(0, count, total.shape[0]):
