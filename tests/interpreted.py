@@ -19,8 +19,10 @@ from dragon_iree import BlockPattern, models, reference
 from dragon_iree._core import residuals
 from dragon_iree._core.dtypes import DTYPES
 from dragon_iree._core.operands import Dropout, Relu, Tail
+from dragon_iree.bundle import _examples
 from dragon_iree.compiler.entries import built_in
-from dragon_iree.conformance import _fused, _layer, _packed
+from dragon_iree.compiler.test_vectors import built_in as test_vectors
+from dragon_iree.conformance import _functions, _fused, _layer, _packed
 from dragon_iree.conformance._trial import Sizes, Trial, forward_only
 from dragon_iree.kernels.registry import KERNELS, TRITON, Dispatcher
 from dragon_iree.kernels.triton.launch import Launcher
@@ -213,6 +215,24 @@ def options(trial):
     _layer.check(trial, "", trial.chunk + 3, 0.25, _layer.EVERY)
 
 
+def vectors(trial):
+    """The kernels pass what `verify` would ask of them on first use."""
+    residuals.CHUNK, name = trial.chunk, "layer_backward_latents_options_reset"
+    with_entries(trial, [f"={name}"])
+    forward, backward = built_in.select(*trial.sizes, trial.dtype, [f"={name}"])
+    request = SimpleNamespace(**trial.sizes._asdict(), dtype=trial.dtype)
+    files = test_vectors.files(backward, request, False)
+    example = _examples.Example.from_bytes(files[_examples.file_name(backward.entry, 0)])
+
+    def probe(entry, inputs, inplace=()):
+        return trial.module.call(entry.name, {each.name: inputs[each.name] for each in entry.inputs})
+
+    trial.verdicts += _functions._judge(probe, backward.entry, forward.entry, example)
+    trial.holds(
+        "no huge number hides an error", max(abs(each).max() for each in example.samples.values()) < 1e4
+    )
+
+
 def packed(trial):
     time = 2 * trial.chunk + 3
     reset = np.array(
@@ -344,6 +364,7 @@ def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
         fused,
         layer,
         options,
+        vectors,
         packed,
         dropout,
         skipping,

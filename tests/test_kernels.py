@@ -29,6 +29,7 @@ import pytest
         pytest.param("layer bf16 sm80 19 22", marks=pytest.mark.slow),
         pytest.param("layer bf16 sm90 19 40 1024", marks=pytest.mark.slow),
         "options f16 sm90 19 24",
+        "vectors bf16 sm90 8 16",
         "packed f16 sm90 16 24",
         "dropout f16 sm90 16 40 1024",
         "dropout bf16 sm90 16 40",

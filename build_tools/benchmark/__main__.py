@@ -25,7 +25,6 @@ class Suite(NamedTuple):
 
 SUITES = {
     "cuda": Suite("ops"),
-    "cuda-calls": Suite("ops"),
     "vulkan": Suite("ops"),
     "cpu": Suite("ops", rounds=9),
     "model-gpu": Suite("model"),

@@ -159,9 +159,12 @@ def large_index(trial: Trial) -> None:
         return trial.refuses(functools.partial(chain, x), "take a tensor of", "the limit on vulkan")
     together = chain(x)
     for row in (0, batch - 1):
-        for label, solo in chain(x[row : row + 1]).items():
-            trial.holds(f"row {row}: {label} is not all zero", solo.any())
-            trial.close(f"row {row}: {label}", together[label][row : row + 1], solo)
+        # A GPU splits the sums of one row alone, which changes their rounding. It splits none of 16 rows.
+        solo, unsplit = (chain(x[[row] * copies]) for copies in (1, 16))
+        for label, result in together.items():
+            trial.holds(f"row {row}: {label} is not all zero", solo[label].any())
+            trial.judge(f"row {row} alone: {label}", result[[row]], solo[label].astype(np.float64))
+            trial.close(f"row {row}: {label}", result[row], unsplit[label][0])
 
 
 CASES = [

@@ -11,8 +11,9 @@ from dragon_iree.ops.entry_points import FUNCTIONS
 
 def _program(op: str, entry: Entry) -> Program:
     function = functools.partial(FUNCTIONS[op], tuple(tensor.name for tensor in entry.results))
-    opaque = tuple(each.name for each in (*entry.inputs, *entry.results) if each.name in CHUNKS.split())
-    saved = f"{SAVED} {LATENTS}".split() if op.startswith("layer") else ()
+    saved, latents = (each.split() if op.startswith("layer") else [] for each in (SAVED, LATENTS))
+    passed = *CHUNKS.split(), *latents
+    opaque = tuple(each.name for each in (*entry.inputs, *entry.results) if each.name in passed)
     return Program(entry, function, read_again=(*saved, *opaque), opaque=opaque, is_built_in=True)
 
 

@@ -15,7 +15,7 @@ class Program:
     weights: tuple[Tensor, ...] = ()
     # Large results that its own kernels go on to read. No caller may give one the storage of an input.
     read_again: tuple[str, ...] = ()
-    # Tensors whose contents are each target's own. A backward entry point takes them from its forward one.
+    # Tensors that a backward entry point must take from its forward one. The function can do without them.
     opaque: tuple[str, ...] = ()
     # Whether it is one of our ops, and not a user's function.
     is_built_in: bool = False

@@ -80,12 +80,7 @@ class _Oracle:
 
     def sampled(self, example: Example) -> Example:
         entry, opaque = self._program.entry, self._program.opaque
-        blank = {
-            each.name: np.zeros(each.shape_at(example.batch, example.time))
-            for each in entry.inputs
-            if each.name in opaque
-        }
-        results, alternatives = self(example.inputs(entry) | blank, example.tolerance)
+        results, alternatives = self(example.inputs(entry), example.tolerance)
         for name, result in results.items():
             if not np.isfinite(result).all():
                 raise _NotFinite(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, ROWS, Row
+from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, ROWS, THROUGH_AUTOGRAD, Row
 from dragon_iree.conformance import _timing as work
 
 WORKLOADS = work.RECURRENT, work.RECURRENT_TRAINING, work.LOWRANK, work.LOWRANK_TRAINING
@@ -46,41 +46,33 @@ def _chunks(row: Row) -> tuple[int, ...]:
         return 64, 128, 256
     if row.dtype == "f32":
         return (256,)
-    return (512, 256) if row.shape.time == 512 else (512, 1024)
+    return (512,) if row.shape.time == 512 else (512, 1024)
 
 
 def _cuda(row: Row) -> list[Contender]:
-    chunks, training, one_token = _chunks(row), bool(row.workload.gradients), row.shape.time == 1
+    chunks, one_token = _chunks(row), row.shape.time == 1
+    is_f32_matmul = row.dtype == "f32" and not one_token
     # The ways in which XLA keeps f32 accurate: plain f32, and the two splits that our kernels choose from.
-    accurate = ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"]
-    precisions = accurate if row.dtype == "f32" and not one_token else ["default"]
+    precisions = ["highest", "BF16_BF16_F32_X6", "TF32_TF32_F32_X3"] if is_f32_matmul else ["default"]
     contenders = [
         Contender(OURS, {}),
+        *[Contender(AUTOGRAD, {})] * (row == THROUGH_AUTOGRAD),
         *(Contender("torch.compile", {"chunk": chunk}) for chunk in chunks),
-        # Autotuning a backward pass takes minutes.
-        *(
-            Contender("torch.compile max-autotune", {"chunk": chunk})
-            for chunk in chunks[: 1 if training else 2]
-        ),
+        # In f32 it takes minutes, and has not beaten both other compilers by 1%.
+        *[Contender("torch.compile max-autotune", {"chunk": chunks[-1]})] * (not is_f32_matmul),
         *(
             Contender("jax.jit", {"chunk": chunk, "precision": each})
             for chunk in chunks
             for each in precisions
         ),
     ]
-    # fla has no gradient for a decay that is constant over the tokens.
-    if row.workload.op == "recurrent_attention" and "decay" not in row.workload.gradients:
-        sizes = ((1,) if one_token else (64, 128))[: len(chunks)]
-        contenders += [Contender("fla", {"chunk": chunk}) for chunk in sizes]
+    # fla has no gradient for a decay that is constant over the tokens, and its backward pass fails in f32.
+    gradients = row.workload.gradients
+    if row.workload.op == "recurrent_attention" and not (
+        "decay" in gradients or (gradients and is_f32_matmul)
+    ):
+        contenders += [Contender("fla", {"chunk": 1 if one_token else 128 if row.shape.time > 512 else 64})]
     return contenders
-
-
-def _calls(row: Row) -> list[Contender]:
-    """Only the peers' variants that lead in the suite `cuda`, or come within 3% of that."""
-    chunk, is_training = _chunks(row)[0], bool(row.workload.gradients)
-    peers = [each for each in _cuda(row)[1:] if each.variant["chunk"] == chunk and each.name != "fla"]
-    own = [Contender(OURS, {}), *[Contender(AUTOGRAD, {})] * is_training]
-    return own + [each for each in peers if not (is_training and "autotune" in each.name)]
 
 
 def _vulkan(row: Row) -> list[Contender]:
@@ -110,9 +102,6 @@ def _cpu(row: Row) -> list[Contender]:
 
 SUITES = {
     "cuda": Suite(ROWS, _cuda),
-    "cuda-calls": Suite(
-        [Row(work.RECURRENT_TRAINING, "train", "bf16"), Row(work.RECURRENT, "short", "bf16")], _calls
-    ),
     "vulkan": Suite(
         [*(Row(each, "train", dtype) for dtype in ("f32", "f16") for each in WORKLOADS), STEP], _vulkan
     ),

@@ -81,7 +81,7 @@ def _order(job: Job) -> int:
         return 1
     if label["name"] in ("torch.compile", "jax.jit"):
         return 2
-    if label["row"].endswith(("train, bf16", "long, bf16")) and label["variant"]["chunk"] in (64, 512):
+    if label["row"].endswith(("train, bf16", "long, bf16")) and label["name"] != "fla":
         return 0
     return 4 if "backward" in label["row"] else 3
 

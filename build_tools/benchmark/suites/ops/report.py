@@ -6,11 +6,14 @@ import matplotlib.pyplot as plt
 
 from build_tools.benchmark.results import ROOT, Record, Results, table
 from build_tools.benchmark.suites.ops.cases import SUITES
-from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, PEERS, ROWS, Row
+from build_tools.benchmark.suites.ops.rows import AUTOGRAD, OURS, PEERS, ROWS, THROUGH_AUTOGRAD, Row
 
 # A peer may round more than we allow ourselves. Past this many times our limit, its result is wrong.
 PEER_ALLOWANCE = 3
-HEADLINE = [row for row in ROWS if row.dtype == "bf16" and row.shape_name != "small"]
+HEADLINE = [row for row in ROWS if row.dtype == "bf16" and row.shape_name in ("train", "long")]
+# Each row of the `cuda` tables: its label, what it times, and which of ours runs it.
+LINES = [(row.label, row, OURS) for row in ROWS]
+LINES.insert(ROWS.index(THROUGH_AUTOGRAD) + 1, ("the same, through autograd", THROUGH_AUTOGRAD, AUTOGRAD))
 
 
 def _best(results: Results, row: Row, name: str) -> Record | None:
@@ -26,9 +29,9 @@ def _fastest_peer(results: Results, row: Row) -> Record:
     )
 
 
-def _lead(results: Results, row: Row) -> str:
+def _lead(results: Results, row: Row, own: str = OURS) -> str:
     return (
-        f"{_fastest_peer(results, row)['milliseconds'] / results.right(OURS, row.label)['milliseconds']:.2f}x"
+        f"{_fastest_peer(results, row)['milliseconds'] / results.right(own, row.label)['milliseconds']:.2f}x"
     )
 
 
@@ -48,7 +51,7 @@ def _side_by_side(results: Results, suite: str) -> dict[str, str]:
     def cell(row: Row, name: str) -> str:
         tried = results.tried(name, row.label)
         if (best := _best(results, row, name)) or not tried:
-            return _ms(best, digits=3 if suite == "cuda-calls" else 2)
+            return _ms(best, digits=2)
         return "failed" if all("failed" in each for each in tried) else "wrong"
 
     cells = table(["ms", *names], ([row.label, *(cell(row, name) for name in names)] for row in rows))
@@ -78,8 +81,8 @@ def _sections(results: Results) -> dict[str, str]:
         "table": table(
             ["call, shape, dtype", OURS, *PEERS, "lead"],
             (
-                [row.label, *(_ms(_best(results, row, name)) for name in (OURS, *PEERS)), _lead(results, row)]
-                for row in ROWS
+                [label, *(_ms(_best(results, row, name)) for name in (own, *PEERS)), _lead(results, row, own)]
+                for label, row, own in LINES
             ),
         ),
         "machine": results.measured()
@@ -116,12 +119,12 @@ def _sections(results: Results) -> dict[str, str]:
             ["call, shape, dtype", "all kernels, µs", "each"],
             (
                 [
-                    row.label,
+                    label,
                     f"{sum(kernels.values()):.0f}",
                     ", ".join(f"{name} {time:.0f}" for name, time in kernels.items()),
                 ]
-                for row in ROWS
-                for kernels in [results.right(OURS, row.label)["kernels"]]
+                for label, row, own in LINES
+                for kernels in [results.right(own, row.label)["kernels"]]
             ),
         ),
     }

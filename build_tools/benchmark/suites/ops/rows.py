@@ -54,8 +54,11 @@ ROWS = [
     Row(work.LOWRANK, "train", "f32"),
     Row(work.LOWRANK_TRAINING, "train", "f32"),
     Row(work.STEP, "step", "f32"),
+    Row(work.RECURRENT, "short", "bf16"),
     Row(work.RECURRENT, "small", "bf16"),
     Row(work.LOWRANK, "small", "bf16"),
 ]
+# This one is also run through PyTorch's autograd.
+THROUGH_AUTOGRAD = ROWS[2]
 OURS, AUTOGRAD = "dragon_iree", "dragon_iree.torch"
 PEERS = ("torch.compile", "torch.compile max-autotune", "jax.jit", "fla")

@@ -36,7 +36,7 @@ MODELS: dict[str, Any] = {
 class Trainee:
     """Each starts from the same parameters. Our fused layers need no torch.compile, and the others get it."""
 
-    def __init__(self, case: Case, name: str, bundles: Path, **variant: Any) -> None:
+    def __init__(self, case: Case, name: str, bundles: Path, autotune: bool = False, **variant: Any) -> None:
         if name.startswith(OURS):
             use(bundles / case.bundle(name))
         torch.manual_seed(0)
@@ -47,7 +47,12 @@ class Trainee:
             case.device == "cuda" and name != EXACT,
             name in (cases.UNFUSED, PLAIN, TUNED),
         )
-        self._forward = torch.compile(self._loss, fullgraph=True, dynamic=False) if compiles else self._loss
+        options: Any = {
+            "fullgraph": True,
+            "dynamic": False,
+            "options": {"coordinate_descent_tuning": autotune},
+        }
+        self._forward = torch.compile(self._loss, **options) if compiles else self._loss
 
     def _loss(self, tokens: Tensor, *packing: Tensor) -> Tensor:
         logits, _ = self.model(tokens[:, :-1], None, *packing)
@@ -171,6 +176,15 @@ def _curves(text: Path, name: str, bundles: Path) -> Turn:
     return lambda: {"losses": curves}
 
 
+def _variants(case: Case, name: str) -> list[dict[str, bool]]:
+    """On a GPU the halves are faster at every shape. Autotuning takes minutes, so only one shape gets it."""
+    if name != TUNED:
+        return [{}]
+    if case.device == "cpu":
+        return [{}, {"halves": True}]
+    return [{"halves": True}, *[{"halves": True, "autotune": True}] * (case == CASES[0])]
+
+
 def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
     jobs = [
         Job(
@@ -179,7 +193,7 @@ def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
         )
         for case in SUITES[suite]
         for name in case.contenders
-        for variant in ({}, {"halves": True})[: 1 + (name == TUNED)]
+        for variant in _variants(case, name)
     ]
     if suite != "training":
         # They share a process, and each compiles the same function.
