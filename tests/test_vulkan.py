@@ -174,7 +174,10 @@ def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, n
         pytest.skip("no Vulkan device has cooperative matrices; lavapipe has them in Mesa 26")
     side, sizes = adapter.matrix_sides[0], Sizes(2, 37, 72)
     tile = Tile(4 * side, 4 * side, 2 * side, 2, 2, fragment=side, subgroup=adapter.subgroups[0], buffers=2)
-    tiling = replace(Tiling.load("cooperative"), chunk=8 * side, tiles={"default": tile})
+    # As those for a model's few tokens, this one is deeper than it is wide.
+    deep = replace(tile, m=2 * side, n=2 * side, k=4 * side, rows=2, across=1)
+    tiles = {"default": tile, "project": deep, "input_gradient": deep}
+    tiling = replace(Tiling.load("cooperative"), chunk=8 * side, tiles=tiles)
     needs = {"invocations": 256, "shared_bytes": 32768, "buffers": 16}
     spec = _targets._vulkan_target(
         "vulkan", {}, **needs, cooperative={"side": side, "subgroup": tile.subgroup}

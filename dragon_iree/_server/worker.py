@@ -3,6 +3,7 @@
 import collections
 import logging
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -17,6 +18,9 @@ from dragon_iree.models._sampling import log_softmax
 
 # Each request is compared with them all.
 MOST_PREFIXES = 256
+# A write to each client after each step would take longer than a GPU's step. So the readers are woken only
+# after so many seconds for each running row, or when a row has come or gone.
+WAKE_SECONDS = 3e-4
 
 
 class Odds(NamedTuple):
@@ -73,7 +77,7 @@ class Worker:
         # `_jobs` has all that have not ended, the waiting ones too.
         self._jobs, self._waiting = set[Job](), collections.deque[Job]()
         self._changed, self._stops = threading.Condition(), False
-        # It is called once after all the events of a step, so that their reader is woken only once.
+        # It wakes the readers of the events so far.
         self.notify: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._run, name="dragon-iree")
 
@@ -112,6 +116,7 @@ class Worker:
         job.send(event)
 
     def _run(self) -> None:
+        due = 0.0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._stops or self._waiting or self._running)
@@ -119,6 +124,7 @@ class Worker:
                     return
                 # One prompt for each step, so that the running rows do not wait for many.
                 job = self._waiting.popleft() if self._waiting and len(self._running) < self._rows else None
+            rows = len(self._running)
             try:
                 if job:
                     self._start(job)
@@ -126,7 +132,9 @@ class Worker:
                     self._step()
             except Exception as error:
                 self._fail(job, error)
-            self.notify()
+            if job or len(self._running) != rows or time.monotonic() >= due:
+                self.notify()
+                due = time.monotonic() + WAKE_SECONDS * len(self._running)
 
     def _fail(self, job: Job | None, error: Exception) -> None:
         """A job that could not start fails alone. After any other failure the batch may be half updated."""

@@ -200,8 +200,8 @@ def rope_input_gradient(
 def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: int) -> Array:
     (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
     tile = on.tile("input_gradient", n=embd, k=latent)
-    if latent <= 4 * tile.k and min(tile.m, tile.n) >= 128:
-        # In so short a loop, as for the logits, four warps would spill registers.
+    if (latent <= 4 * tile.k or embd % 8) and min(tile.m, tile.n) >= 128:
+        # With unaligned rows, or in so short a loop as for the logits, four warps would spill registers.
         tile = replace(tile, warps=8)
     tiles = batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
     splits = splits_for(tiles, tiles_over(latent, tile.k))
