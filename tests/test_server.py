@@ -275,6 +275,17 @@ def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatc
         assert result() == "".join(model.generate("bc", 3, temperature=0))
 
 
+def test_readers_are_woken_when_a_row_comes_or_goes_however_rarely_in_between(model, monkeypatch):
+    monkeypatch.setattr("dragon_iree._server.worker.WAKE_SECONDS", 1000)
+    events, seen = [], []
+    with Worker(model, 2, 0, 0) as worker:
+        worker.notify = lambda: seen.append(len(events))
+        worker.submit([Job(model._continuation([1, 2], count), events.append) for count in (5, 9)])
+        while len(events) < 14:
+            time.sleep(0.01)
+    assert seen == [1, 3, 9, 14]
+
+
 def test_a_template_runs_in_a_sandbox_and_a_message_stays_text():
     message = {"role": "user", "content": "{{ 7 * 7 }}"}
     assert (

@@ -1,6 +1,7 @@
 """The kernel choices: what each puts in place of the primitives while entry points are traced."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,6 +32,8 @@ class KernelSet:
     whole_words: bool = False
     # Whether its cooperative matrices, which the MLIR calls f16, hold bf16.
     bf16_matrices: bool = False
+    # Makes the `objects` of the calls that have been traced.
+    compile_traced: Callable[[], None] = lambda: None
 
 
 def plain_chunk(embd: int) -> int:
@@ -54,20 +57,29 @@ def in_mlir(
 
 def tensor_core(architecture: str, tiling: Tiling) -> KernelSet:
     # Triton is an extra, so nothing imports it until a build needs it.
-    from dragon_iree.kernels.triton.ptx import compile_kernel
+    from dragon_iree.kernels.triton.ptx import compile_kernels
+
+    waiting: list[tuple[Launch, dict[str, Any]]] = []
 
     def emit(launch: Launch) -> dict[str, Any]:
-        kernel = compile_kernel(launch, architecture)
-        file = f"{kernel.name}.{hashlib.sha256(kernel.ptx.encode()).hexdigest()[:12]}.ptx"
-        kernels.objects[file] = kernel.ptx
         sizes = {"programs": launch.programs, **launch.scalars}
-        return kernels.calls.call(
-            "cuda_dispatch", launch.inputs, sizes, launch.results, kernel=kernel.name, code=kernel, file=file
+        results = kernels.calls.call(
+            "cuda_dispatch", launch.inputs, sizes, launch.results, kernel=launch.name
         )
+        waiting.append((launch, kernels.calls.made[-1].values))
+        return results
+
+    def compile_traced() -> None:
+        compiled = compile_kernels([launch for launch, _ in waiting], architecture)
+        for (_, values), kernel in zip(waiting, compiled, strict=True):
+            file = f"{kernel.name}.{hashlib.sha256(kernel.ptx.encode()).hexdigest()[:12]}.ptx"
+            kernels.objects[file] = kernel.ptx
+            values |= {"code": kernel, "file": file}
+        waiting.clear()
 
     beside = mlir_tiling.Tiling.load("cuda")
     kernels = in_mlir("tensor-core", beside, TRITON, tiling.chunk, triton=Launcher(tiling, emit))
-    return kernels
+    return replace(kernels, compile_traced=compile_traced)
 
 
 def named(name: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:

@@ -49,10 +49,11 @@ class Spliced(NamedTuple):
 
 
 def splice(programs: Sequence[Program], kernels: KernelSet, heads: int, *, located: bool = False) -> Spliced:
-    splicer, exported, dispatches = Splicer(kernels.calls, located=located), {}, {}
+    splicer, dispatches = Splicer(kernels.calls, located=located), {}
+    exported = {each.entry.name: stablehlo(each, kernels.lowering, kernels.calls) for each in programs}
+    kernels.compile_traced()
     for program in programs:
         name = program.entry.name
-        exported[name] = stablehlo(program, kernels.lowering, kernels.calls)
         calls = splicer.add(program, exported[name], heads)
         dispatches[name] = [call.values["kernel"] for call in calls if "kernel" in call.values]
     return Spliced(

@@ -1,9 +1,13 @@
 """Compiles a launch's kernel to PTX that IREE can call. It needs no GPU."""
 
 import contextlib
+import functools
 import io
+import os
 import re
 import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -54,8 +58,7 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
         "ptx_options": "-O0",
     }
     try:
-        # Where ptxas fails, Triton prints the whole kernel.
-        with contextlib.redirect_stdout(io.StringIO()), writing_temporary_files():
+        with writing_temporary_files():
             compiled = triton.compile(
                 source, GPUTarget("cuda", int(architecture.removeprefix("sm")), 32), options
             )
@@ -87,6 +90,21 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
     ptx = _redeclare(compiled.asm["ptx"], facts.name, launch.name, [declared.index(name) for name in order])
     spare = 1 if facts.global_scratch_size else 2
     return Kernel(launch.name, ptx, 32 * facts.num_warps, facts.shared, facts.global_scratch_size, spare)
+
+
+def compile_kernels(launches: Sequence[Launch], architecture: str) -> list[Kernel]:
+    """Side by side, as Triton releases the GIL for most of its work."""
+
+    def key(launch: Launch) -> str:
+        types = {name: np.dtype(each.dtype) for name, each in (launch.inputs | launch.results).items()}
+        return repr((launch.name, launch.body, launch.tile, types, list(launch.scalars), launch.constants))
+
+    different = {key(each): each for each in launches}
+    # Where ptxas fails, Triton prints the whole kernel.
+    with contextlib.redirect_stdout(io.StringIO()), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        found = pool.map(functools.partial(compile_kernel, architecture=architecture), different.values())
+        kernels = dict(zip(different, found, strict=True))
+    return [kernels[key(each)] for each in launches]
 
 
 def spilled_bytes(ptx: bytes, architecture: str) -> int:
