@@ -1,7 +1,6 @@
 """Compiles a launch's kernel to PTX that IREE can call. It needs no GPU."""
 
 import contextlib
-import functools
 import io
 import os
 import re
@@ -102,7 +101,7 @@ def compile_kernels(launches: Sequence[Launch], architecture: str) -> list[Kerne
     different = {key(each): each for each in launches}
     # Where ptxas fails, Triton prints the whole kernel.
     with contextlib.redirect_stdout(io.StringIO()), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        found = pool.map(functools.partial(compile_kernel, architecture=architecture), different.values())
+        found = pool.map(lambda each: compile_kernel(each, architecture), different.values())
         kernels = dict(zip(different, found, strict=True))
     return [kernels[key(each)] for each in launches]
 
