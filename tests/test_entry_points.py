@@ -32,6 +32,7 @@ def test_each_entry_point_is_the_first_to_cover_its_own_call(op):
 
 
 def test_only_an_input_that_has_a_neutral_value_may_be_left_out():
-    stateless, _, keeping, general, *_ = entries_of("layer_backward", SIZES, with_options=False)
+    named = {each.name: each for each in entries_of("layer_backward", SIZES, with_options=False)}
+    stateless, keeping, general = (named[f"layer_backward{each}"] for each in ("_stateless", "_keeping", ""))
     given = [tensor.name for tensor in stateless.inputs]
     assert [covers(each, 1, 9, given, ["x"]) for each in (stateless, keeping, general)] == [True, False, True]
