@@ -52,12 +52,14 @@ def test_training_gives_the_twins_results_and_gradients(options):
     @jax.jit
     def both():
         x, rho, _, saved = passes.forward(*given, dropout=dropout)
-        return {"x": x, "rho": rho}, passes.backward(*given, saved, dropout, GRAD, ("rho",))
+        ways = saved, saved._replace(a=None, query=None)
+        return {"x": x, "rho": rho}, [passes.backward(*given, each, dropout, GRAD, ("rho",)) for each in ways]
 
-    (results, gradients), spared = both(), np.asarray(kept((B, H, T, N), dropout)) / 0.75
-    gradients["decoder"] = gradients["decoder"].mT.reshape(-1, D)
+    (results, ways), spared = both(), np.asarray(kept((B, H, T, N), dropout)) / 0.75
     assert_right(results, reference.layer(config, TENSORS, X, RHO, POSITION, kept=spared))
-    assert_right(gradients, reference.layer_backward(config, TENSORS, X, GRAD, RHO, POSITION, kept=spared))
+    expected = reference.layer_backward(config, TENSORS, X, GRAD, RHO, POSITION, kept=spared)
+    for gradients in ways:
+        assert_right(gradients | {"decoder": gradients["decoder"].mT.reshape(-1, D)}, expected)
 
 
 @pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)

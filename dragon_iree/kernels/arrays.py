@@ -34,6 +34,11 @@ def splits_for(tiles: Size, steps: int, programs: int = ENOUGH_PROGRAMS) -> Size
     return fit + 1 - tiles_over(fit, programs)
 
 
+def if_one(count: Size, then: Size, otherwise: Size) -> Size:
+    """`then` where a positive `count` is 1. A symbolic size cannot be compared."""
+    return otherwise + (then - otherwise) * (1 // count)
+
+
 def next_power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
 

@@ -20,10 +20,15 @@ def _small(relu: Relu) -> dict[str, Array]:
     return {"bias": relu.bias, "mask": relu.mask, "threshold": relu.threshold}
 
 
-def _for_few(on: Launcher, name: str, x: Array, weight: Any) -> str:
-    """The name of a matmul's tile. A model's step has few tokens, side by side in a batch of 1."""
-    is_step = isinstance(weight, Rows) and isinstance(x.shape[0], int)
-    return few if is_step and (few := f"few_{name}") in on.tiling.tiles else name
+def _tile_name(on: Launcher, name: str, **kinds: bool) -> str:
+    """`<kind>_<name>` for the first kind that holds and that the target has a tile for, or else `name`."""
+    special = (f"{kind}_{name}" for kind, holds in kinds.items() if holds)
+    return next(filter(on.tiling.tiles.__contains__, special), name)
+
+
+def _is_step(x: Array, weight: Any) -> bool:
+    """A model's step has few tokens, side by side in a batch of 1."""
+    return isinstance(weight, Rows) and isinstance(x.shape[0], int)
 
 
 def _project(
@@ -31,9 +36,8 @@ def _project(
 ) -> dict[str, Array]:
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    tile, each = on.tiles(
-        _for_few(on, "relu_backward" if "grad" in large else "project", x, weight), time, latent
-    )
+    tile_name = _tile_name(on, "relu_backward" if "grad" in large else "project", few=_is_step(x, weight))
+    tile, each = on.tiles(tile_name, time, latent)
     return on.run(
         name, "project", batch * heads * each, tile=tile, **large, **fields(weight=weight), x=x, **small,
         **dict.fromkeys(("out", *more), Result((batch, heads, time, latent), x.dtype)),
@@ -141,14 +145,10 @@ def rope_backward(
     return results["out"], _sum_tokens(on, results) if summed else None
 
 
-def _skipping(on: Launcher, name: str, embd: int) -> str:
-    """The tile that skips the zeros of dz, if the target has one and it pays."""
-    return f"sparse_{name}" if embd >= SPARSE_EMBD and f"sparse_{name}" in on.tiling.tiles else name
-
-
 def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int) -> Array:
     (batch, count, time, latent), embd = dz.shape, weight.shape[1]
-    tile, each = on.tiles(_for_few(on, _skipping(on, "input_gradient", embd), dz, weight), time, embd)
+    tile_name = _tile_name(on, "input_gradient", sparse=embd >= SPARSE_EMBD, few=_is_step(dz, weight))
+    tile, each = on.tiles(tile_name, time, embd)
     # A model often has so few tokens that their tiles would leave a GPU idle.
     is_split = isinstance(weight, Rows) and on.tiling.engine != "cpu" and count > heads
     splits = splits_for(batch * count * each, tiles_over(latent, tile.k)) if is_split else 1
@@ -164,7 +164,7 @@ def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int
 def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:
     (batch, heads, time, latent), (_, x_heads, _, embd) = dz.shape, x.shape
     (tile, each), batch_span = (
-        on.tiles(_skipping(on, "weight_gradient", embd), embd, latent),
+        on.tiles(_tile_name(on, "weight_gradient", sparse=embd >= SPARSE_EMBD), embd, latent),
         TOKEN_SPAN // time + 1,
     )
     spans = tiles_over(batch, batch_span) * tiles_over(time, TOKEN_SPAN)

@@ -14,6 +14,7 @@ from dragon_iree.kernels.arrays import (
     Size,
     Support,
     fields,
+    if_one,
     splits_for,
     state_dtype,
     tiles_over,
@@ -36,11 +37,6 @@ def _triangle(time: Size, chunk: int, tile: Tile) -> Size:
     return tiles_over(time, chunk) * math.comb(chunk // tile.m + 1, 2)
 
 
-def _unless_one_chunk(programs: Size, fewest: Size, time: Size, chunk: int) -> Size:
-    """The grid of a kernel that has no work in one chunk. A grid may not be empty."""
-    return programs - (programs - fewest) * (1 // tiles_over(time, chunk))
-
-
 def decayed_values(
     on: Launcher, x: Array, decay: Decay, *, weights: str, chunk: int, final: bool = True
 ) -> Array:
@@ -49,7 +45,7 @@ def decayed_values(
     programs = batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
     return on.run(
         "decayed_values", bodies.chunk_states.decayed_values,
-        programs if final else _unless_one_chunk(programs, 1, time, chunk), tile,
+        programs if final else if_one(tiles_over(time, chunk), 1, programs), tile,
         x=x, **_weights(decay), out=Result((batch, heads, time, embd), x.dtype),
         B=batch, T=time, share=heads // x_heads,
         H=heads, D=embd, WEIGHTS=weights, CHUNK=chunk, BT=tile.m, BD=tile.n,
@@ -72,7 +68,8 @@ def _states_role(
     tile = on.tile(name, m=latent, n=embd)
     programs = batch * heads * tiles_over(latent, tile.m) * tiles_over(embd, tile.n)
     if initial is None and not (final or probes):
-        programs = _unless_one_chunk(programs, batch * heads, time, chunk)
+        # One chunk then needs no scan. A program for each head is left, as a grid may not be empty.
+        programs = if_one(tiles_over(time, chunk), batch * heads, programs)
     # Flags choose at run time, so one kernel serves every entry point. What they turn off gets a
     # placeholder that is never touched.
     return tile, programs, {

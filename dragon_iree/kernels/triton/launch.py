@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dragon_iree._core.dtypes import F32
-from dragon_iree.kernels.arrays import Array, Result, Size, Support, next_power_of_two, tiles_over
+from dragon_iree.kernels.arrays import Array, Result, Size, Support, if_one, next_power_of_two, tiles_over
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.tiling import Tile, Tiling
 
@@ -107,18 +107,13 @@ class Launcher:
         if count != heads:
             found = self.run(name, body, programs * splits, tile, **more, splits=splits, out=parts)["out"]
             return self.fold_heads(found, heads, out.dtype)
-
-        def either(if_whole: Size, if_split: Size) -> Size:
-            return if_split + (if_whole - if_split) * (1 // splits)
-
         found = self.run(
-            f"{name}_parts", body, either(1, programs * splits), tile,
+            f"{name}_parts", body, if_one(splits, 1, programs * splits), tile,
             **more, splits=splits, out=parts, ONLY_SPLIT=True,
         )["out"]  # fmt: skip
         sums = batch * count * tiles_over(time * width, bodies.sums.SUMMED.value)
-        return self.run(name, body, either(programs, sums), tile, **more, parts=found, count=splits, out=out)[
-            "out"
-        ]
+        grid = if_one(splits, programs, sums)
+        return self.run(name, body, grid, tile, **more, parts=found, count=splits, out=out)["out"]
 
     def fold_heads(self, parts: Array, heads: int, dtype: Any) -> Array:
         """Sums each run of neighbours on the second axis of [B, any, T, X], to leave `heads`."""

@@ -26,7 +26,7 @@ def activate(z: jax.Array, relu: Relu, passed: jax.Array | None = None) -> jax.A
 
 
 def _times_weight(x: jax.Array, weight: jax.Array) -> jax.Array:
-    # In this order N is the matmul's last axis. With T there, IREE's own shader takes ten times as long.
+    # In this order N is the matmul's last axis. With T there, IREE's own shader takes twice as long.
     return contract("hdn,bhtd->bhtn", weight, each_head(x, weight.shape[0]))
 
 
