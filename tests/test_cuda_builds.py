@@ -1,9 +1,11 @@
 """The CUDA modules, which are built and assembled without a GPU."""
 
+import ast
 import json
 import os
 import re
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -144,6 +146,26 @@ def test_a_layer_assembles_for_the_t4_and_fits_its_shared_memory(tmp_path, dtype
     for ptx in (every := re.findall(rb"\.version \d[^\0]+", built.content(target.file))):
         spilled_bytes(ptx, "sm75")
     assert any(b"wmma.mma" in ptx for ptx in every) == (dtype == "f16")
+
+
+def test_kernels_that_compile_side_by_side_are_parsed_in_turn(tmp_path, monkeypatch):
+    parse, inside, counts = ast.parse, [], []
+
+    def watched(*arguments, **options):
+        inside.append(None)
+        # This lets another thread in, as a garbage collection can.
+        time.sleep(0.02)
+        counts.append(len(inside))
+        inside.pop()
+        return parse(*arguments, **options)
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "triton"))
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    monkeypatch.setattr(ast, "parse", watched)
+    options = {"target": "cuda-sm90", "entries": "=relu_lowrank", "modules_only": True, "cache": False}
+    built = compiler.build(tmp_path / "out", heads=2, embd=4, latent=6, **options)
+    assert {name for name, _ in kernels_in(built)} == {"project", "split_bf16"}
+    assert set(counts) == {1}
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -40,13 +41,30 @@ class Kernel:
     spare: int
 
 
+class _Source(ASTSource):
+    """Is read by one thread at a time: both methods call `ast.parse`, which fails if threads overlap there.
+
+    That is CPython's issue 106905. Both are Python, so the GIL would make them take turns anyway.
+    """
+
+    _reading = threading.Lock()
+
+    def hash(self) -> str:
+        with self._reading:
+            return super().hash()
+
+    def make_ir(self, *arguments: Any) -> Any:
+        with self._reading:
+            return super().make_ir(*arguments)
+
+
 def compile_kernel(launch: Launch, architecture: str) -> Kernel:
     body, tile = launch.body, launch.tile
     arrays: dict[str, Any] = launch.inputs | launch.results
     types = {name: POINTERS[ELEMENT_NAMES[np.dtype(array.dtype)]] for name, array in arrays.items()}
     types |= dict.fromkeys(launch.scalars, "i32") | dict.fromkeys(launch.constants, "constexpr")
     aligned = {(body.arg_names.index(name),): [["tt.divisibility", 16]] for name in arrays}
-    source = ASTSource(body, {name: types[name] for name in body.arg_names}, launch.constants, aligned)
+    source = _Source(body, {name: types[name] for name in body.arg_names}, launch.constants, aligned)
     options = {
         "num_warps": tile.warps,
         "num_stages": tile.stages,
