@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dragon_iree import DragonError, models, runtime
-from dragon_iree.models import _stream, _tail
+from dragon_iree.models import _batch, _stream, _tail
 from dragon_iree.models._sampling import NO_TOKEN, Sampler
 from dragon_iree.ops.sampling import sample
 from dragon_iree.runtime.calls.bound import Bound
@@ -82,7 +82,7 @@ def test_steps_are_queued_ahead_and_give_the_hosts_text(int8, setup, both, monke
 
 
 @pytest.mark.each_device(slow_on_vulkan=True)
-def test_a_callers_stream_and_a_batch_get_no_step_ahead(small, setup, both, monkeypatch):
+def test_a_callers_stream_gets_no_step_ahead_and_a_tail_gives_the_hosts_text(small, setup, both, monkeypatch):
     model = models.load(small, setup.device)
 
     def from_a_stream():
@@ -101,6 +101,32 @@ def test_a_callers_stream_and_a_batch_get_no_step_ahead(small, setup, both, monk
         on_device, on_host = both(call)
         assert on_device == on_host
         assert {"decode_tail", "sample"} <= model.module.profile().keys() - {"decode"}
+
+
+@pytest.mark.each_device(slow_on_vulkan=True)
+def test_a_batch_queues_steps_ahead_and_has_the_bits_of_single_steps(int8, setup, monkeypatch):
+    monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", ())
+    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, 2)))
+    model = models.load(int8, setup.device)
+
+    def run(ahead):
+        """The lengths of the queues, and each row's text and its last state."""
+        monkeypatch.setattr(_stream, "AHEAD", ahead)
+        batch, queues = _batch.Batch(model.module, gives_states=True), []
+        batch._stream._warns_past = None
+        texts = {model._continuation([seed], 40, temperature=2, seed=seed): [] for seed in range(3)}
+        for each in texts:
+            batch.join(each, batch.read(each))
+        while not batch.rows[0].finish:
+            for each, tokens, _ in batch.step():
+                texts[each] += each.advance_by(tokens)
+            queues.append(len(tokens))
+        return queues, list(texts.values()), np.array(batch.state_of(each, 0)._state["rho.1"])
+
+    (queues, texts, state), (singles, expected, same) = run(7), run(1)
+    # The eighth is cut short where the tail is full.
+    assert (queues, singles, texts) == ([1, 1, 2, 4, 7, 7, 7, 3, 7, 1], [1] * 40, expected)
+    np.testing.assert_array_equal(state, same)
 
 
 class Replayer:

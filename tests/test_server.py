@@ -11,14 +11,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import openai
 import pytest
 
 from dragon_iree import DragonError, models
 from dragon_iree._server.chat import Template
 from dragon_iree._server.worker import Job, Worker
+from dragon_iree.models import _stream, _tail
 from dragon_iree.runtime.calls.bound import Bound
-from tests.small_model import build_small, error
+from tests.small_model import ODD_DECAY, SMALL, build_small, error, loop, rounded
 
 TEMPLATE = (
     "{% for m in messages %}{{ raise_exception('no role') if not m.role }}k{{ m.content }}{% endfor %}a"
@@ -257,13 +259,24 @@ def test_memory_stays_flat_over_ten_thousand_requests_of_which_half_leave(server
     assert resident_after(8000) - before < 4 * 2**20
 
 
+def results(worker, *continuations):
+    """Submits them at once, and gives each one's job and its events."""
+    events = [[] for _ in continuations]
+    jobs = [Job(each, own.append) for each, own in zip(continuations, events, strict=True)]
+    worker.submit(jobs)
+    while not all(own and (own[-1].finish or own[-1].error) for own in events):
+        time.sleep(0.01)
+    return list(zip(jobs, events, strict=True))
+
+
+def text_of(events):
+    return str(events[-1].error or "".join(each.text for each in events))
+
+
 def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatch):
     def result():
-        events = []
-        worker.submit([Job(model._continuation([1, 2], 3, temperature=0), events.append)])
-        while not (events and (events[-1].finish or events[-1].error)):
-            time.sleep(0.01)
-        return events[-1].error or "".join(each.text for each in events)
+        ((_, events),) = results(worker, model._continuation([1], 3, temperature=0))
+        return text_of(events)
 
     def interrupted(*arguments):
         raise DragonError("the device is lost")
@@ -271,19 +284,67 @@ def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatc
     with Worker(model, 2, 0, 0) as worker:
         with monkeypatch.context() as patch:
             patch.setattr(Bound, "_in_turn", interrupted)
-            assert str(result()) == "the device is lost"
-        assert result() == "".join(model.generate("bc", 3, temperature=0))
+            assert result() == "the device is lost"
+        assert result() == "".join(model.generate("b", 3, temperature=0))
 
 
-def test_readers_are_woken_when_a_row_comes_or_goes_however_rarely_in_between(model, monkeypatch):
-    monkeypatch.setattr("dragon_iree._server.worker.WAKE_SECONDS", 1000)
-    events, seen = [], []
-    with Worker(model, 2, 0, 0) as worker:
-        worker.notify = lambda: seen.append(len(events))
-        worker.submit([Job(model._continuation([1, 2], count), events.append) for count in (5, 9)])
-        while len(events) < 14:
-            time.sleep(0.01)
-    assert seen == [1, 3, 9, 14]
+def test_a_job_that_cannot_start_fails_alone(model):
+    first, spoiled, last = (model._continuation([1, 2], 3, temperature=0) for _ in range(3))
+    spoiled.waiting[0] = 99
+    with Worker(model, 3, 0, 0) as worker:
+        found = [text_of(events) for _, events in results(worker, first, spoiled, last)]
+    assert "got 99" in found.pop(1)
+    assert found == ["".join(model.generate("bc", 3, temperature=0))] * 2
+
+
+def test_short_prompts_join_together_and_long_ones_leave_steps_between(model, monkeypatch):
+    monkeypatch.setattr("dragon_iree._server.worker.PROMPT_TOKENS", 4)
+    with Worker(model, 5, 0, 0) as worker:
+        rows = []
+        worker.notify = lambda: rows.append(len(worker._running))
+        results(worker, *(model._continuation([1] * length, 9) for length in (1, 2, 1, 6, 1)))
+    assert rows[:4] == [3, 4, 5, 5]
+
+
+@pytest.mark.each_device(slow_on_vulkan=True)
+@pytest.mark.parametrize("least", [1, 99], ids=["with a tail", "without"])
+def test_a_cached_state_has_no_step_past_its_rows_stop(int8, setup, monkeypatch, least):
+    monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", ())
+    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, least)))
+    model = models.load(int8, setup.device)
+    with Worker(model, 8, 0, 2**20) as worker:
+        rows = (model._continuation([seed], 40, temperature=9, seed=seed, stop=[0]) for seed in range(8))
+        found = results(worker, *rows)
+    steps = model.module.profile()["sample"].calls
+    assert (steps > max(len(events) for _, events in found)) == (least == 1)
+    for job, _ in found:
+        state = worker._prefixes.longest(tuple(job.ids))
+        expected = loop(np.array([job.ids]), tensors=rounded(SMALL), decay=ODD_DECAY)[0, -1:]
+        assert state.position == len(job.ids) - 1
+        assert error(state.feed(job.ids[-1:]), expected) < 1e-4
+
+
+@pytest.mark.each_device(slow_on_vulkan=True)
+def test_other_requests_change_no_bit_of_a_batch_invariant_row(small, setup, monkeypatch):
+    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, 3)))
+    model = models.load(small, setup.device)
+
+    def logits(invariant):
+        """Those that one request's tokens are picked from: alone, and then among others."""
+        seen = [], []
+        with Worker(model, 6, 0, 2**20, invariant=invariant) as worker:
+            for own, others in zip(seen, (0, 5), strict=True):
+                row = model._continuation([1, 2, 3, 4, 5, 6], 12, temperature=2, seed=0)
+                row.sampler = lambda logits, own=own, pick=row.sampler: own.append(logits) or pick(logits)
+                # The first of the others leaves a state that the row could go on from.
+                neighbours = (model._continuation([1, 2, 3], 3 + 2 * each) for each in range(others))
+                results(worker, *neighbours, row)
+        return np.array(seen)
+
+    alone, among = logits(True)
+    np.testing.assert_array_equal(among, alone)
+    monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", (model.module.selection.device,))
+    assert 0 < error(*logits(False)) < 1e-4
 
 
 def test_a_template_runs_in_a_sandbox_and_a_message_stays_text():

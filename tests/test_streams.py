@@ -1,5 +1,6 @@
 """Streams whose rows go their own ways, and what is built on them: sampling, batches and scores."""
 
+import dataclasses
 import json
 import math
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from dragon_iree import DragonError, models
+from dragon_iree.bundle import Fallback
 from dragon_iree.models import _tail
 from dragon_iree.models._continuation import _Stops
 from dragon_iree.models._sampling import Sampler
@@ -158,7 +160,26 @@ def test_a_rows_text_does_not_depend_on_its_neighbours(small, window, monkeypatc
     assert len(set(map(len, alone))) > 2
     for batch in (3, None):
         assert model.generate_batch(prompts, 25, seed=range(7), batch=batch, **options) == alone
+    model.module.reset_profile()
+    assert model.generate_batch(prompts, 25, seed=range(7), batch_invariant=True, **options) == alone
+    assert "decode_tail" not in model.module.profile()
     assert (model.generate_batch([]), model.generate_batch(["a"], 0)) == ([], [""])
+
+
+@pytest.mark.parametrize(
+    ("built", "cause"),
+    [
+        ({"kernels": "codegen"}, "--kernels codegen"),
+        ({"fallbacks": (Fallback("decode", "D=9000"),)}, "D=9000"),
+    ],
+)
+def test_a_dense_step_is_refused_as_batch_invariant(small, monkeypatch, built, cause):
+    model = models.load(small, "cpu")
+    manifest = model.module.manifest
+    targets = [dataclasses.replace(each, **built) for each in manifest.targets]
+    monkeypatch.setattr(model.module, "manifest", dataclasses.replace(manifest, targets=targets))
+    with pytest.raises(DragonError, match=f"batch_invariant: needs the sparse step, and .*{cause}"):
+        model.generate_batch(["a"], batch_invariant=True)
 
 
 def test_scores_are_those_of_windows_of_the_context(small, tmp_path):

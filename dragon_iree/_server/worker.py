@@ -3,8 +3,7 @@
 import collections
 import logging
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -18,9 +17,8 @@ from dragon_iree.models._sampling import log_softmax
 
 # Each request is compared with them all.
 MOST_PREFIXES = 256
-# A write to each client after each step would take longer than a GPU's step. So the readers are woken only
-# after so many seconds for each running row, or when a row has come or gone.
-WAKE_SECONDS = 3e-4
+# The running rows take their next step once the prompts of the jobs that joined have so many tokens.
+PROMPT_TOKENS = 512
 
 
 class Odds(NamedTuple):
@@ -69,11 +67,16 @@ class Full(DragonError):
 
 
 class Worker:
-    def __init__(self, model: Model, rows: int | None, queue: int, cache_bytes: int) -> None:
+    def __init__(
+        self, model: Model, rows: int | None, queue: int, cache_bytes: int, *, invariant: bool = False
+    ) -> None:
         self.model, self._rows = model, rows or _batch.usual_rows(model.module)
-        self.most_jobs, kept = self._rows + queue, cache_bytes // _batch.row_bytes(model.module)
+        self.most_jobs = self._rows + queue
+        # A state that an earlier request left is not rounded as a prefill's is.
+        kept = 0 if invariant else cache_bytes // _batch.row_bytes(model.module)
         self._prefixes = Prefixes(min(kept, MOST_PREFIXES))
-        self._batch, self._running = _batch.Batch(model.module), dict[Continuation, Job]()
+        self._batch = _batch.Batch(model.module, gives_states=bool(kept), invariant=invariant)
+        self._running = dict[Continuation, Job]()
         # `_jobs` has all that have not ended, the waiting ones too.
         self._jobs, self._waiting = set[Job](), collections.deque[Job]()
         self._changed, self._stops = threading.Condition(), False
@@ -116,35 +119,40 @@ class Worker:
         job.send(event)
 
     def _run(self) -> None:
-        due = 0.0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._stops or self._waiting or self._running)
                 if self._stops:
                     return
-                # One prompt for each step, so that the running rows do not wait for many.
-                job = self._waiting.popleft() if self._waiting and len(self._running) < self._rows else None
-            rows = len(self._running)
-            try:
-                if job:
+            for job in self._admitted():
+                try:
                     self._start(job)
+                except Exception as error:
+                    self._fail([job], error)
+            try:
                 if self._running:
                     self._step()
             except Exception as error:
-                self._fail(job, error)
-            if job or len(self._running) != rows or time.monotonic() >= due:
-                self.notify()
-                due = time.monotonic() + WAKE_SECONDS * len(self._running)
+                # The batch may be half updated.
+                self._fail(list(self._running.values()), error)
+                self._running.clear()
+                self._batch.clear()
+            self.notify()
 
-    def _fail(self, job: Job | None, error: Exception) -> None:
-        """A job that could not start fails alone. After any other failure the batch may be half updated."""
+    def _admitted(self) -> Iterator[Job]:
+        tokens = 0
+        while tokens < PROMPT_TOKENS and len(self._running) < self._rows:
+            with self._changed:
+                if not self._waiting:
+                    return
+                job = self._waiting.popleft()
+            tokens += job.prompt_tokens
+            yield job
+
+    def _fail(self, jobs: list[Job], error: Exception) -> None:
         logging.getLogger("dragon_iree").error("%s", error, exc_info=not isinstance(error, DragonError))
-        if job in self._jobs and job.continuation not in self._running:
-            return self._end(job, Event(error=error))
-        for each in self._running.values():
-            self._end(each, Event(error=error))
-        self._running.clear()
-        self._batch.clear()
+        for job in jobs:
+            self._end(job, Event(error=error))
 
     def _start(self, job: Job) -> None:
         continuation, before = job.continuation, tuple(job.ids[:-1])
@@ -166,18 +174,17 @@ class Worker:
 
     def _step(self) -> None:
         with_logits = any(job.likeliest is not None for job in self._running.values())
-        for continuation, picked, logits in self._batch.step(with_logits):
-            job = self._running[continuation]
-            token, text = continuation.advance(picked)
-            wanted = job.likeliest is not None and token is not None
-            odds = (
-                (Odds.of(continuation.waiting[0], log_softmax(logits), job.likeliest or 0),) if wanted else ()
-            )
-            job.ids += continuation.waiting
+        for continuation, tokens, logits in self._batch.step(with_logits):
+            job, pieces = self._running[continuation], continuation.advance_by(tokens)
+            wanted = job.likeliest is not None and pieces[0].token is not None
+            odds = (Odds.of(tokens[0], log_softmax(logits), job.likeliest or 0),) if wanted else ()
+            text = "".join(each.text for each in pieces)
+            job.ids += tokens[: len(pieces)]
             if not (continuation.finish or job.is_cancelled):
                 job.send(Event(text, odds))
                 continue
             if self._prefixes.count and not job.is_cancelled:
-                self._prefixes.keep(tuple(job.ids[:-1]), self._batch.state_of(continuation))
+                state = self._batch.state_of(continuation, len(tokens) - len(pieces))
+                self._prefixes.keep(tuple(job.ids[:-1]), state)
             self._batch.leave(continuation)
             self._end(self._running.pop(continuation), Event(text, odds, continuation.finish or "stop"))

@@ -32,6 +32,12 @@ def serve(
     ] = None,
     device: Device = "auto",
     threads: Threads = None,
+    batch_invariant: Annotated[
+        bool,
+        typer.Option(
+            "--batch-invariant", help="Keep other requests from changing even a row's rounding. It is slower."
+        ),
+    ] = False,
 ) -> None:
     """Serve a model's bundle through OpenAI's API."""
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn", "jinja2"))):
@@ -45,5 +51,5 @@ def serve(
     if model.tokenizer is None:
         raise DragonError(f"{path}: has no tokenizer; build it with --tokenizer")
     template = chat.Template.of(model, chat_template)
-    with worker.Worker(model, batch, queue, cache_mib * 2**20) as running:
+    with worker.Worker(model, batch, queue, cache_mib * 2**20, invariant=batch_invariant) as running:
         app.run(app.Api(running, path.resolve().name, template, context, api_key), host, port)

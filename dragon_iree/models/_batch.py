@@ -1,12 +1,13 @@
 """One running batch, which continuations join and leave while the others go on."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from dragon_iree import runtime
+from dragon_iree._core.errors import Unsupported
 from dragon_iree.models import _tail
 from dragon_iree.models._continuation import Continuation
 from dragon_iree.models._stream import Stream, state_tensors
@@ -29,11 +30,29 @@ def usual_rows(module: runtime.Module) -> int:
     return max(min(MOST_ROWS, HOST_BYTES // with_tail, bound), 1)
 
 
-class Batch:
-    """It has just as many rows as continuations, so none is computed in vain."""
+def _require_sparse_step(module: runtime.Module) -> None:
+    """The dense one's matmuls may split their sums by the count of rows."""
+    target = next(each for each in module.manifest.targets if each.name == module.selection.target)
+    reasons = [each.reason for each in target.fallbacks if each.primitive == "decode"]
+    if reasons or target.kernels == "codegen":
+        why = reasons[0] if reasons else "this bundle was built with --kernels codegen"
+        raise Unsupported(f"batch_invariant: needs the sparse step, and {why}")
 
-    def __init__(self, module: runtime.Module) -> None:
-        self._module, self._stream = module, Stream._unset(module, 1)
+
+class Batch:
+    """It has just as many rows as continuations. `state_of` needs `gives_states`.
+
+    If `invariant`, every step is `decode`, which computes each row by itself, and the host samples.
+    """
+
+    def __init__(
+        self, module: runtime.Module, *, gives_states: bool = False, invariant: bool = False
+    ) -> None:
+        if invariant:
+            _require_sparse_step(module)
+        self._module, self._gives_states, self._invariant = module, gives_states, invariant
+        self._stream = Stream._unset(module, 1)
+        self._stream._tail.is_allowed = not invariant
         self.rows: list[Continuation] = []
 
     def read(self, continuation: Continuation, start: Stream | None = None) -> Stream:
@@ -58,8 +77,10 @@ class Batch:
         self._stream.replace([len(self.rows)], start)
         self.rows.append(continuation)
 
-    def state_of(self, continuation: Continuation) -> Stream:
-        return self._stream.fork([self.rows.index(continuation)])._compact()
+    def state_of(self, continuation: Continuation, in_vain: int) -> Stream:
+        """As it was before the last `in_vain` tokens of the latest `step`."""
+        (state := self._stream.fork([self.rows.index(continuation)]))._rewind(in_vain)
+        return state._compact()
 
     def leave(self, continuation: Continuation) -> None:
         """The last row takes its place."""
@@ -76,14 +97,21 @@ class Batch:
         self._stream._resize(1)
         self._stream.reset()
 
-    def step(self, with_logits: bool = False) -> Iterator[tuple[Continuation, int, Any]]:
-        """Each row's next token, for its `advance`, and its logits or None. Rows may leave meanwhile."""
-        for row, (each, position) in enumerate(zip(self.rows, self._stream.positions, strict=True)):
+    def step(self, with_logits: bool = False) -> Iterator[tuple[Continuation, Sequence[int], Any]]:
+        """Each row's next tokens, for its `advance_by`. Rows may leave meanwhile.
+
+        `with_logits`, there is one token and its logits follow. Otherwise None may.
+        """
+        stream, rows, samplers = self._stream, list(self.rows), [each.sampler for each in self.rows]
+        for row, (each, position) in enumerate(zip(rows, stream._positions, strict=True)):
             if each.starts_again(position):
-                self._stream.replace([row], self.read(each))
-        tokens = np.array([each.waiting for each in self.rows], np.int32)
-        rows, samplers = list(self.rows), [each.sampler for each in self.rows]
-        if not with_logits:
-            return zip(rows, self._stream._sampled(tokens, samplers)[0], [None] * len(rows), strict=True)
-        logits = self._stream.feed(tokens, last=True)
-        return zip(rows, map(operator.call, samplers, logits), logits, strict=True)
+                stream.replace([row], self.read(each))
+        tokens = np.array([each.waiting for each in rows], np.int32)
+        if with_logits or self._invariant:
+            logits = stream.feed(tokens, last=True)
+            return zip(rows, zip(map(operator.call, samplers, logits), strict=True), logits, strict=True)
+        # Only a tail can forget the steps that were taken past a row's stop.
+        goes_ahead = not self._gives_states or stream._tail.pays(1)
+        most = min(map(Continuation.worth_sampling, rows, stream._positions)) if goes_ahead else 1
+        by_row = zip(*stream._sampled(tokens, samplers, most), strict=True)
+        return zip(rows, by_row, [None] * len(rows), strict=True)

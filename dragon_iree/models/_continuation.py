@@ -27,13 +27,15 @@ class _Stops:
         self._strings, self._held, self.found = strings, "", False
 
     def passed(self, text: str, is_last: bool) -> str:
+        if not self._strings:
+            return text
         text = self._held + text
         if places := [place for each in self._strings if (place := text.find(each)) >= 0]:
             self.found = True
             return text[: min(places)]
         starts = (
             place
-            for place in range(max(len(text) - max(map(len, self._strings), default=0), 0), len(text))
+            for place in range(max(len(text) - max(map(len, self._strings)), 0), len(text))
             if any(each.startswith(text[place:]) for each in self._strings)
         )
         cut = len(text) if is_last else next(starts, len(text))
@@ -111,3 +113,7 @@ class Continuation:
             text = self._stops.passed(self._step(self._nothing if has_ended else token, is_last), is_last)
         self.finish = "stop" if has_ended or self._stops.found else "length" if is_last else None
         return Piece(None if has_ended else token, text)
+
+    def advance_by(self, tokens: Iterable[int]) -> list[Piece]:
+        """Takes as many as it can before it ends."""
+        return [self.advance(token) for token in tokens if not self.finish]

@@ -151,11 +151,13 @@ class Model:
         max_tokens: int = 256,
         *,
         batch: int | None = None,
+        batch_invariant: bool = False,
         **options: Any,
     ) -> list[str]:
         """What `generate` gives each prompt with these options, from up to `batch` rows at a time.
 
-        `seed` may also be a list, with one for each prompt.
+        `seed` may also be a list, with one for each prompt. With `batch_invariant`, not even a row's rounding
+        depends on the other rows.
         """
         if isinstance(prompts, str | bytes) or not isinstance(prompts, Iterable):
             raise DragonError(f"prompts: got {type(prompts).__name__}, needs a list of texts")
@@ -167,15 +169,13 @@ class Model:
             self._continuation(self._encoded("prompts", prompt), max_tokens, seed=own, **options): []
             for prompt, own in zip(prompts, seeds, strict=True)
         }
-        waiting, running = (
-            collections.deque(each for each in texts if not each.finish),
-            _batch.Batch(self.module),
-        )
+        waiting = collections.deque(each for each in texts if not each.finish)
+        running = _batch.Batch(self.module, invariant=batch_invariant)
         while waiting or running.rows:
             while waiting and len(running.rows) < most:
                 running.join(waiting[0], running.read(waiting.popleft()))
-            for continuation, token, _ in running.step():
-                texts[continuation].append(continuation.advance(token).text)
+            for continuation, tokens, _ in running.step():
+                texts[continuation] += (each.text for each in continuation.advance_by(tokens))
                 if continuation.finish:
                     running.leave(continuation)
         return list(map("".join, texts.values()))

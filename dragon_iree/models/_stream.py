@@ -242,7 +242,7 @@ class Stream:
         """One call. With `settings`, one for each, and `sample` picks the token for the next."""
         turns: list[dict[str, Any]] = [{"tokens": tokens}, *({} for _ in settings[1:])]
         time, tail, with_tail = tokens.shape[1] * len(turns), self._tail, name == "decode_tail"
-        if not (with_tail and tail.has_room(time)):
+        if not (with_tail and time <= tail.room()):
             self._fold()
         for number, turn in enumerate(turns if with_tail else ()):
             turn["filled"] = tail.filled + number
@@ -277,9 +277,12 @@ class Stream:
             self._require_whole()
             # A step that may be in vain must neither warn nor fail.
             room = min(self._warns_past or LAST_POSITION, self._window or LAST_POSITION) - self.position
+            # The tail is folded just when it would be in single steps, so the bits are the same.
+            if with_tail := self._tail.pays(1):
+                most = min(most, self._tail.room() or most)
             self._admit(self.position + (steps := max(min(most, AHEAD, room), 1)))
             settings = [np.array([each.settings() for each in samplers], np.float32) for _ in range(steps)]
-            turns = self._run("decode_tail" if self._tail.pays(1) else "decode", tokens, settings)
+            turns = self._run("decode_tail" if with_tail else "decode", tokens, settings)
         return [turn["tokens"][:, 0].tolist() for turn in turns]
 
     def _take(self, rows: Sequence[int], source: "Stream", sources: Sequence[int]) -> None:
@@ -303,6 +306,14 @@ class Stream:
             if not (chosen := self._chosen(rows)):
                 raise DragonError("rows: is empty, and a stream needs a row")
             return self._forked(chosen)
+
+    def _rewind(self, count: int) -> None:
+        """Forgets each row's latest tokens. They must still be in the tail, as rho cannot forget."""
+        assert count <= self._tail.filled.min()
+        self._tail.filled -= count
+        self._positions = [each - count for each in self._positions]
+        for row, position in enumerate(self._positions if count else ()):
+            _rows.fill(self._module, [(self._state["position"], position)], [row])
 
     def _compact(self) -> "Stream":
         """Gives up the tail's memory."""

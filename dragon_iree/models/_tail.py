@@ -32,13 +32,13 @@ class Tail:
         self.arrays: dict[str, runtime.DeviceArray] = {}
         # Each layer's bound call.
         self.folds: list[Any] = []
-        self.filled = np.zeros(batch, np.int32)
+        self.filled, self.is_allowed = np.zeros(batch, np.int32), bool(self._tensors)
         self._least = LEAST_TOKENS.get(module.selection.device.partition(":")[0], LEAST_ELSEWHERE)
 
     def pays(self, time: int) -> bool:
         """Whether `decode_tail` is the fastest way to feed each row that many tokens, and within limits."""
         (each, in_all), batch, engine = self._least, len(self.filled), self._module._engine
-        if not (self._tensors and each <= time <= MOST_TOKENS and time * batch >= in_all):
+        if not (self.is_allowed and each <= time <= MOST_TOKENS and time * batch >= in_all):
             return False
         try:
             engine.signature(engine.entry("decode_tail"), batch, time)
@@ -46,8 +46,9 @@ class Tail:
             return False
         return True
 
-    def has_room(self, time: int) -> bool:
-        return bool(self.filled.max() + time <= self._tensors[0].shape[2])
+    def room(self) -> int:
+        """For how many more tokens in each row."""
+        return int(self._tensors[0].shape[2] - self.filled.max())
 
     def allocate(self) -> None:
         self.arrays = self.arrays or {
