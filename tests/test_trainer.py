@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -180,7 +181,16 @@ def test_the_example_learns_and_its_checkpoint_generates(arguments, tmp_path):
     )
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda each: each.name)
+@pytest.fixture
+def hang_up():
+    """Sets what a hang-up does, which a process inherits. At first that is the usual."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield lambda handler: signal.signal(signal.SIGHUP, handler)
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("hang_up")
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP], ids=lambda each: each.name)
 def test_a_run_that_a_signal_stops_goes_on_to_the_same_bytes(arguments, train, tmp_path, monkeypatch, number):
     def advance(self):
         if self.step == 4:
@@ -202,6 +212,24 @@ def test_a_run_that_a_signal_stops_goes_on_to_the_same_bytes(arguments, train, t
         [each.get("loss") for each in whole],
     )
     assert (tmp_path / "model").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_a_hang_up_does_not_stop_a_run_under_nohup(arguments, train, monkeypatch, hang_up):
+    real = Loop.advance
+    monkeypatch.setattr(Loop, "advance", lambda self: os.kill(os.getpid(), signal.SIGHUP) or real(self))
+    hang_up(signal.SIG_IGN)
+    status, lines = train(*arguments, "--steps=3")
+    assert (status, lines[-1]["step"]) == (0, 3)
+
+
+def test_a_run_whose_reader_leaves_is_saved(arguments, train):
+    given = [sys.executable, "-m", "dragon_iree", "train", *map(str, arguments), "--steps=99999"]
+    with subprocess.Popen(given, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        step = int(re.search(r"saved step (\d+); go on with --resume\n\Z", process.stderr.read())[1])
+    status, lines = train(*arguments, "--resume", f"--steps={step + 1}")
+    assert (process.returncode, status, [each["step"] for each in lines]) == (1, 0, [step + 1])
 
 
 @pytest.mark.parametrize("rate", [1e6, 1e30])

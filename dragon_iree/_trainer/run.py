@@ -24,7 +24,7 @@ from dragon_iree._trainer.loop import Diverged, Loop
 from dragon_iree._trainer.recipe import Recipe
 from dragon_iree.torch import BDH, use
 
-SIGNALS = signal.SIGINT, signal.SIGTERM
+SIGNALS = [each for each in signal.Signals if each.name in ("SIGHUP", "SIGINT", "SIGTERM")]
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,13 @@ def _signals() -> Iterator[list[int]]:
         caught.append(number)
 
     caught: list[int] = []
-    before = [signal.signal(each, note) for each in SIGNALS]
+    # Under nohup a hang-up stays ignored.
+    heeded = (each for each in SIGNALS if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN)
+    before = {each: signal.signal(each, note) for each in heeded}
     try:
         yield caught
     finally:
-        for each, handler in zip(SIGNALS, before, strict=True):
+        for each, handler in before.items():
             signal.signal(each, handler)
 
 
@@ -90,7 +92,15 @@ def _steps(run: Run, loop: Loop) -> int:
     del settings["steps"], settings["warmup"]
     resumed, stopped = run.resume_file, 0
     history = resuming.restore(resumed, loop, settings) if run.resume and resumed.exists() else []
-    saved = loop.step
+    saved, unwritten = loop.step, list[OSError]()
+
+    def report(record: dict[str, Any]) -> None:
+        """If the output fails, as when its reader has gone, all ranks stop and save after the next step."""
+        try:
+            show(record)
+        except OSError as error:
+            unwritten.append(error)
+            caught.append(signal.SIGTERM)
 
     def save() -> None:
         resuming.save(resumed, loop, settings, history)
@@ -101,7 +111,7 @@ def _steps(run: Run, loop: Loop) -> int:
         with display.progress(run.recipe.steps, is_silent=loop.rank > 0) as show, _signals() as caught:
             if not history:
                 history.append({"step": 0} | loop.validate())
-                show(history[0])
+                report(history[0])
             elif loop.step == run.recipe.steps:
                 save()
             while loop.step < run.recipe.steps and not stopped:
@@ -112,7 +122,7 @@ def _steps(run: Run, loop: Loop) -> int:
                     record |= loop.validate()
                     save()
                     saved = loop.step
-                show(record)
+                report(record)
     except Diverged as error:
         kept = f"{run.output} is that of step {saved}" if saved else "nothing was saved"
         raise DragonError(f"{error}; {kept}; lower --rate") from None
@@ -122,6 +132,8 @@ def _steps(run: Run, loop: Loop) -> int:
     if loop.rank == 0:
         build = f"dragon-iree build --checkpoint {shlex.quote(str(run.output))} -o out/model"
         print(f"saved step {saved}; go on with --resume" if stopped else build, file=sys.stderr)
+    if unwritten:
+        raise unwritten[0]
     return stopped
 
 

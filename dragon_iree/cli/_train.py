@@ -30,7 +30,9 @@ def _check_files(texts: list[Path], output: Path, resumed: Path, plot: Path | No
             raise DragonError(f"{file}: is not a plain file; name a file")
         with file.open("rb") as opened:
             is_other = file != plot and (head := opened.read(9)) and head[5:] != b"\0\0\0{"
-        if is_other or any(map(file.samefile, texts)):
+        if any(map(file.samefile, texts)):
+            raise DragonError(f"{file}: is part of the text, and would be overwritten; name another file")
+        if is_other:
             raise DragonError(f"{file}: is no checkpoint, and would be overwritten; name another file")
     if plot and (plot.suffix not in display.PLOTS or plot.absolute() == output.absolute()):
         raise DragonError(
