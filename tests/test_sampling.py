@@ -91,7 +91,7 @@ def test_a_callers_stream_gets_no_step_ahead_and_a_tail_gives_the_hosts_text(sma
 
     on_device, on_host = both(from_a_stream)
     assert (on_device, [position for _, position in on_device]) == (on_host, [2, 3, 4, 5, 6, 7])
-    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, 1)))
+    monkeypatch.setitem(_tail.LEAST_TOKENS, setup.device, (1, 1))
     for call in (
         lambda: model.generate_batch(["a", "bcd", "ef"], 6, seed=[0, 1, 2], stop="k"),
         # Its tail is folded between two queues.
@@ -106,7 +106,7 @@ def test_a_callers_stream_gets_no_step_ahead_and_a_tail_gives_the_hosts_text(sma
 @pytest.mark.each_device(slow_on_vulkan=True)
 def test_a_batch_queues_steps_ahead_and_has_the_bits_of_single_steps(int8, setup, monkeypatch):
     monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", ())
-    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, 2)))
+    monkeypatch.setitem(_tail.LEAST_TOKENS, setup.device, (1, 2))
     model = models.load(int8, setup.device)
 
     def run(ahead):

@@ -273,9 +273,10 @@ def text_of(events):
     return str(events[-1].error or "".join(each.text for each in events))
 
 
-def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatch):
+@pytest.mark.parametrize(("ids", "prompt"), [([1], "b"), ([1, 2], "bc")], ids=["in the batch", "in a prompt"])
+def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatch, ids, prompt):
     def result():
-        ((_, events),) = results(worker, model._continuation([1], 3, temperature=0))
+        ((_, events),) = results(worker, model._continuation(ids, 3, temperature=0))
         return text_of(events)
 
     def interrupted(*arguments):
@@ -285,7 +286,7 @@ def test_a_step_that_fails_ends_its_jobs_and_the_next_ones_run(model, monkeypatc
         with monkeypatch.context() as patch:
             patch.setattr(Bound, "_in_turn", interrupted)
             assert result() == "the device is lost"
-        assert result() == "".join(model.generate("b", 3, temperature=0))
+        assert result() == "".join(model.generate(prompt, 3, temperature=0))
 
 
 def test_a_job_that_cannot_start_fails_alone(model):
@@ -310,7 +311,7 @@ def test_short_prompts_join_together_and_long_ones_leave_steps_between(model, mo
 @pytest.mark.parametrize("least", [1, 99], ids=["with a tail", "without"])
 def test_a_cached_state_has_no_step_past_its_rows_stop(int8, setup, monkeypatch, least):
     monkeypatch.setattr(_stream, "SAMPLES_ON_HOST", ())
-    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, least)))
+    monkeypatch.setitem(_tail.LEAST_TOKENS, setup.device, (1, least))
     model = models.load(int8, setup.device)
     with Worker(model, 8, 0, 2**20) as worker:
         rows = (model._continuation([seed], 40, temperature=9, seed=seed, stop=[0]) for seed in range(8))
@@ -326,7 +327,7 @@ def test_a_cached_state_has_no_step_past_its_rows_stop(int8, setup, monkeypatch,
 
 @pytest.mark.each_device(slow_on_vulkan=True)
 def test_other_requests_change_no_bit_of_a_batch_invariant_row(small, setup, monkeypatch):
-    monkeypatch.setattr(_tail, "LEAST_TOKENS", dict.fromkeys(("cpu", "cuda", "vulkan"), (1, 3)))
+    monkeypatch.setitem(_tail.LEAST_TOKENS, setup.device, (1, 3))
     model = models.load(small, setup.device)
 
     def logits(invariant):

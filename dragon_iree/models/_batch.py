@@ -79,7 +79,9 @@ class Batch:
 
     def state_of(self, continuation: Continuation, in_vain: int) -> Stream:
         """As it was before the last `in_vain` tokens of the latest `step`."""
-        (state := self._stream.fork([self.rows.index(continuation)]))._rewind(in_vain)
+        state = self._stream.fork([self.rows.index(continuation)])
+        if in_vain:
+            state._rewind(in_vain)
         return state._compact()
 
     def leave(self, continuation: Continuation) -> None:
@@ -98,9 +100,9 @@ class Batch:
         self._stream.reset()
 
     def step(self, with_logits: bool = False) -> Iterator[tuple[Continuation, Sequence[int], Any]]:
-        """Each row's next tokens, for its `advance_by`. Rows may leave meanwhile.
+        """Each row's continuation, its next tokens and their logits or None. Rows may leave meanwhile.
 
-        `with_logits`, there is one token and its logits follow. Otherwise None may.
+        `with_logits` makes it one token, and its logits are then always given.
         """
         stream, rows, samplers = self._stream, list(self.rows), [each.sampler for each in self.rows]
         for row, (each, position) in enumerate(zip(rows, stream._positions, strict=True)):

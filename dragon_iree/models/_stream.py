@@ -308,12 +308,11 @@ class Stream:
             return self._forked(chosen)
 
     def _rewind(self, count: int) -> None:
-        """Forgets each row's latest tokens. They must still be in the tail, as rho cannot forget."""
-        assert count <= self._tail.filled.min()
+        """Forgets its one row's latest tokens. They must still be in the tail, as rho cannot forget."""
+        assert count <= self._tail.filled.item()
         self._tail.filled -= count
-        self._positions = [each - count for each in self._positions]
-        for row, position in enumerate(self._positions if count else ()):
-            _rows.fill(self._module, [(self._state["position"], position)], [row])
+        self._positions[0] -= count
+        _rows.fill(self._module, [(self._state["position"], self.position)], [0])
 
     def _compact(self) -> "Stream":
         """Gives up the tail's memory."""
