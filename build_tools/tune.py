@@ -21,10 +21,10 @@ from typing import Any
 
 import numpy as np
 
-from build_tools.candidates import CALLS, SHAPES, Candidate, candidates
+from build_tools.candidates import CALLS, Candidate, candidates, shapes_of
 from dragon_iree import DragonError, reference
 from dragon_iree._core.dtypes import ELEMENTS, F32
-from dragon_iree._core.operands import Decay, Dropout, Relu, Rope
+from dragon_iree._core.operands import Decay, Dropout, Relu, Rope, Rows, Weights
 from dragon_iree.kernels.arrays import tiles_over
 from dragon_iree.kernels.triton import tiling
 from dragon_iree.kernels.triton.launch import Launch, Launcher
@@ -36,7 +36,7 @@ FILLED, SPARSE = (
     {"mask": 1, "decay": 1, "bias": 0, "threshold": 0, "rest": 0, "rate": 0.1, "filled": 16},
     ("a", "ay"),
 )
-REPEATS = 12
+REPEATS = 15
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,12 @@ class Arrays:
         self.relu = Relu(*map(Array, Relu._fields, ((heads, latent), (), (latent,)), [F32] * 3))
         self.rope = Rope(*map(Array, Rope._fields, ((batch,), (latent,), (latent,)), (i32, i32, F32)))
         self.dropout = Dropout(Array("seed", (2,), i32), Array("rate", (), F32))
+        self.residual, self.rows = (
+            Array("residual", self.x.shape, F32),
+            Rows(Array("rows", (heads, latent, embd), own)),
+        )
+        decoder, self.unbiased = Rows(replace(self.rows.rows, name="decoder")), self.relu._replace(bias=None)
+        self.weights = Weights(self.rows, self.unbiased, self.decay, self.rows, self.unbiased, decoder)
         self.to_query = self.c, self.states, self.scores, self.grad, self.decay
         self.query_form = {"form": "query", "heads": heads, "more": (self.c, self.states, False)}
 
@@ -94,10 +100,10 @@ def _build_one(folder: Path, candidate: Candidate, shape: tuple[int, ...]) -> di
         return results
 
     shipped = Tiling.load(architecture, dtype, shape[1])
+    # With fixed sizes, any call on stored rows passes for a model's step.
+    tiles = shipped.tiles | {name: tile, f"few_{name}": tile}
     try:
-        found = CALLS[name](
-            Launcher(replace(shipped, tiles=shipped.tiles | {name: tile}), emit), Arrays(shape, dtype)
-        )
+        found = CALLS[name](Launcher(replace(shipped, tiles=tiles), emit), Arrays(shape, dtype))
     except DragonError as error:
         print(architecture, name, shape, tiling.brief(tile), "is left out:", error, flush=True)
         return None
@@ -114,7 +120,7 @@ def _build_one(folder: Path, candidate: Candidate, shape: tuple[int, ...]) -> di
 def build(folder: Path, only: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     chosen = [each for each in candidates() if re.search(only, "-".join(map(str, each[:4])))]
-    jobs = [(each, shape) for each in chosen for shape in SHAPES[each.embd]]
+    jobs = [(each, shape) for each in chosen for shape in shapes_of(each.kernel, each.embd)]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         built = pool.map(functools.partial(_build_one, folder), *zip(*jobs, strict=True))
         (folder / PLAN).write_text(json.dumps(list(filter(None, built))))
@@ -147,6 +153,8 @@ def run(folder: Path) -> None:
         ):
             launch["kernel"] = kernel
     first: dict[str, Any] = {}
+    # Reading this empties L2, as a model's other kernels would, and lets the launches run ahead.
+    other = torch.zeros(2**26, device="cuda")
     for job in plan:
         buffers = {each[0]: each for launch in job["launches"] for each in launch["buffers"]}
         tensors, calls = {name: draw(*each) for name, each in buffers.items()}, []
@@ -155,11 +163,13 @@ def run(folder: Path) -> None:
                 [tensors[name].data_ptr() for name, *_ in launch["buffers"]] + launch["constants"]
             )
             calls.append((launch, values, values.ctypes.data + 8 * np.arange(len(values))))
-        events = [torch.cuda.Event(enable_timing=True) for _ in range(REPEATS + 3)]
-        for event in events:
+        events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(REPEATS)]
+        for start, end in events:
+            other.sum()
+            start.record()
             for launch, _, pointers in calls:
                 driver.launch(launch["kernel"], launch["sizes"], pointers.ctypes.data, 0)
-            event.record()
+            end.record()
         found = [tensors[name].flatten()[::997].float().cpu().numpy() for name in job.pop("results")]
         expected = first.setdefault(str((job["group"][1:], job["shape"])), found)
         verdicts = [
@@ -167,7 +177,7 @@ def run(folder: Path) -> None:
             for pair in zip(found, expected, strict=True)
         ]
         job |= {
-            "ms": events[2].elapsed_time(events[-1]) / REPEATS,
+            "ms": np.median([start.elapsed_time(end) for start, end in events]),
             "right": all(each.passed for each in verdicts),
         }
     (folder / TIMES).write_text(json.dumps({"device": device, "jobs": plan}))
@@ -186,7 +196,9 @@ def write(folder: Path) -> None:
         )
         times[*job["group"], Tile(**job["tile"])].append(job["ms"] if job["right"] else np.inf)
     whole: list[Any] = [
-        key for key, each in times.items() if len(each) == len(SHAPES[key[3]]) and np.isfinite(each).all()
+        key
+        for key, each in times.items()
+        if len(each) == len(shapes_of(*key[2:4])) and np.isfinite(each).all()
     ]
     for (architecture, dtype, name), keys in itertools.groupby(whole, lambda key: key[:3]):
         best = {

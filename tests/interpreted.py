@@ -35,8 +35,9 @@ from dragon_iree.ops.projection.dropout import kept
 from dragon_iree.ops.projection.primitives import project, project_rope
 from tests.jax_module import JaxModule
 
-GUARD = 64
 FUSED = *_fused.GENERAL, "=relu_lowrank_rotated_per_head"
+# Each kernel's latest launch, and where the arrays of the running one lie.
+LATEST, BOUNDS = {}, []
 
 
 def aggregate(cls, original=triton.aggregate):
@@ -69,8 +70,15 @@ def assembly(text, constraints, operands, *rest, **named):
     return operands[0]
 
 
+def assert_inside(addresses):
+    """One access keeps within one of the running launch's arrays."""
+    if addresses.size:
+        low, high = addresses.min(), addresses.max()
+        assert any(start <= low and high < end for start, end in BOUNDS), "an access is out of bounds"
+
+
 def teach_bf16():
-    """The interpreter keeps bf16 as integers, and adds them as such."""
+    """The interpreter keeps bf16 as integers, and adds them as such. It also checks no address."""
     numpy_dtype, builder = interpreter._get_np_dtype, interpreter.InterpreterBuilder
 
     def cast(self, source, kind, rounding=None):
@@ -85,6 +93,7 @@ def teach_bf16():
         return TensorHandle(product + total.data, total.dtype.scalar)
 
     def load(self, pointers, mask, other, *rest, **hints):
+        assert_inside(pointers.data[mask.data])
         kind = pointers.get_element_ty()
         dtype = interpreter._get_np_dtype(kind)
         fill = (other.data if other else np.zeros(pointers.data.shape, dtype)).view(f"u{dtype.itemsize}")
@@ -92,6 +101,7 @@ def teach_bf16():
         return TensorHandle(loaded.view(dtype), kind)
 
     def store(self, pointers, value, mask, *rest, **hints):
+        assert_inside(pointers.data[mask.data])
         interpreter._interpreter.store(pointers.data, value.data.view(f"u{value.data.itemsize}"), mask.data)
 
     interpreter._get_np_dtype = lambda kind: DTYPES["bf16"] if kind.scalar.is_bf16() else numpy_dtype(kind)
@@ -99,29 +109,22 @@ def teach_bf16():
     builder.create_dot, builder.create_masked_load, builder.create_masked_store = dot, load, store
 
 
-def guarded(shape, dtype):
-    """An array of NaN between two more stretches of NaN, which show a stray read or write."""
-    whole = np.full(int(np.prod(shape)) + 2 * GUARD, 99 if dtype.kind == "i" else np.nan, dtype)
-    return whole, whole[GUARD:-GUARD].reshape(shape)
-
-
 def interpret(launch):
+    LATEST[launch.name] = launch
     arrays = {
-        name: guarded(array.shape, np.dtype(array.dtype))
-        for name, array in (launch.inputs | launch.results).items()
+        name: np.full(each.shape, 99 if np.dtype(each.dtype).kind == "i" else np.nan, each.dtype)
+        for name, each in (launch.inputs | launch.results).items()
     }
+    BOUNDS[:] = map(np.lib.array_utils.byte_bounds, arrays.values())
     pointers = {}
-    for name, (_, array) in arrays.items():
+    for name, array in arrays.items():
         if name in launch.inputs:
             array[...] = launch.inputs[name]
         kind = tl.pointer_type(getattr(tl, array.dtype.name))
         pointers[name] = tl.tensor(TensorHandle(np.array([array.ctypes.data], np.uint64), kind), kind)
     with np.errstate(all="ignore"):
         launch.body[(launch.programs,)](**pointers, **launch.scalars, **launch.constants)
-    for name in launch.results:
-        whole, _ = arrays[name]
-        assert np.isnan(whole[:GUARD]).all() & np.isnan(whole[-GUARD:]).all(), f"{launch.name} overran {name}"
-    return {name: jnp.array(arrays[name][1]) for name in launch.results}
+    return {name: jnp.array(arrays[name]) for name in launch.results}
 
 
 class TritonAlone(Dispatcher):
@@ -133,12 +136,14 @@ class TritonAlone(Dispatcher):
         return plain(*arguments, **options)
 
 
-def small(tiling):
+def small(tiling, embd):
     """The tuned tiles and options at an eighth of the size, so that a few dozen tokens cross every edge."""
 
     def shrink(name, tile):
         m, n = (max(size // 8, 16) for size in (tile.m, tile.n))
         k = 32 if tile.k > 128 or name in ("step", "project_rope_gate_backward") else 16
+        # Only at a larger D is a weight held in several pieces.
+        k = tile.k if embd > 64 and tile.k >= 128 else k
         n = 32 if name.startswith("project_rope") or tile.parts > 1 else n
         programs = min(tile.programs, 40 if name == "read_state" else 5)
         precision = "planes" if tile.precision == "planes" else "ieee"
@@ -164,6 +169,13 @@ def split(trial):
         launches.attention.splits_for = launches.projection.splits_for = lambda *sizes, count=splits: count
         trial.recurrent(f"{splits} spans", trial.recurrent_inputs(1, 19, x_heads), ("query", "value"))
         trial.lowrank(f"{splits} spans", trial.lowrank_inputs(1, 19, x_heads=x_heads))
+    launches.projection.splits_for, mask = lambda *sizes: 1, BlockPattern.from_blocks(16, [0, 2, 3])
+    # The heads are summed in one program where its tiles fill a wave of five.
+    for tiles, splits in ((2, 2), (5, 1)):
+        trial.lowrank(f"{tiles} tiles", trial.lowrank_inputs(tiles, 3) | {"mask": mask})
+        trial.holds(
+            f"{tiles} tiles have {splits} parts", LATEST["input_gradient"].scalars["splits"] == splits
+        )
 
 
 def tokens(trial):
@@ -207,6 +219,7 @@ def layer(trial):
     _layer.check(trial, "_scores", 19, 0)
     _layer.check(trial, "_latents", 17, 0.25)
     _layer.check(trial, "_keeping", trial.chunk + 3, 0.25)
+    trial.holds("the backward pass is fused", "project_rope_gate_backward" in LATEST)
 
 
 def options(trial):
@@ -247,6 +260,7 @@ def fused(trial):
     with_entries(trial, FUSED)
     latents = np.arange(trial.sizes.latent)
     _fused.check(trial, 17, np.where(latents < 32, latents >= 16, np.resize([1, 0.5, 0, -2], len(latents))))
+    trial.holds("rope is fused in 16 bits", ("rope_input_gradient" in LATEST) == (trial.dtype != "f32"))
 
 
 def dropout(trial):
@@ -278,7 +292,9 @@ def skipping(trial):
 
 
 def stages(trial):
-    """A layer's fused stages against their plain definitions, in f32."""
+    """A layer's fused stages against their plain definitions in f32, with a prefill's tiles and a step's."""
+    from dragon_iree.kernels import triton as launches
+
     (heads, embd, latent), random = trial.sizes, np.random.default_rng(0)
     shapes = {
         "encoder": (heads, embd, latent),
@@ -290,7 +306,8 @@ def stages(trial):
     learned = {name: 1 + random.standard_normal(embd) / 4 for name in ("norm.gamma", "norm.beta")}
     x, c = (random.standard_normal((2, count, 19, embd)).astype(np.float16) for count in (1, heads))
     exact, position = x.astype(np.float32), np.array([3, 2**31 - 99], np.int32)
-    for stored, rope in (("int8", True), ("f32", False)):
+    for (stored, rope), is_step in itertools.product((("int8", True), ("f32", False)), (False, True)):
+        launches.projection.is_step = launches.layer.is_step = lambda *arrays, few=is_step: few
         weights = models.pack(
             tensors if rope else tensors | learned,
             norm="layer" if rope else "rms",
@@ -312,7 +329,7 @@ def stages(trial):
         )
         trial.holds("both stages are fused", not trial.module.how.kernels.fallbacks)
         for name, result, plain in zip(("a", "query", "x", "rounded x"), results, expected, strict=True):
-            trial.close(f"{name}, {stored}", result, np.asarray(plain, np.float64), 2e-3)
+            trial.close(f"{name}, {stored}, {is_step=}", result, np.asarray(plain, np.float64), 2e-3)
     rho = random.standard_normal(rhos[0].shape).astype(DTYPES["bf16"])
     with lowering(trial.module.how):
         context, final = attention.forward(query, x, rho, layer.decay, True)
@@ -352,7 +369,7 @@ def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
     # It has no inline assembly either.
     tl.inline_asm_elementwise = assembly
     teach_bf16()
-    tiling = small(Tiling.load(architecture, dtype, int(tiles_for or embd)))
+    tiling = small(Tiling.load(architecture, dtype, int(tiles_for or embd)), int(embd))
     dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
     module = JaxModule(Lowering(tiling.chunk, dispatcher))
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)

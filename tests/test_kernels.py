@@ -23,11 +23,13 @@ import pytest
         pytest.param("lowrank f32 sm90 24 40", marks=pytest.mark.slow),
         "lowrank f32 sm80 19 37",
         "fused f16 sm90 24 40",
-        "fused bf16 sm90 19 38 1024",
+        "fused bf16 sm90 40 38 384",
         "fused f32 sm80 19 38",
         "layer f16 sm90 16 24",
         pytest.param("layer bf16 sm80 19 22", marks=pytest.mark.slow),
         pytest.param("layer bf16 sm90 19 40 1024", marks=pytest.mark.slow),
+        # D ends before the last piece of a held weight, and no copy engine masks its rows.
+        "layer f16 sm90 96 22",
         "options f16 sm90 19 24",
         "vectors bf16 sm90 8 16",
         "packed f16 sm90 16 24",
@@ -36,6 +38,8 @@ import pytest
         "dropout f32 sm80 5 38",
         "stages f16 sm90 16 40",
         "stages f16 sm90 19 38",
+        # D is past the tiles that would hold it.
+        pytest.param("stages f16 sm90 40 38", marks=pytest.mark.slow),
         "tails bf16 sm90 37 134",
         pytest.param("tails f32 sm80 8 40", marks=pytest.mark.slow),
         "skipping f32 sm90 8 40",

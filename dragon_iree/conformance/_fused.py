@@ -130,5 +130,6 @@ CASES = (
     Case("saved_scores", saved_scores, Sizes(3, 8, 520), SAVING, scope="runtime"),
     Case("fused_options", fused_options, entries=("fused",), scope="runtime"),
     Case("fused_tiles", fused_tiles, Sizes(5, 72, 520), GENERAL, scope="runtime"),
+    Case("fused_wide", fused_tiles, Sizes(2, 300, 74), GENERAL, scope="runtime"),
     Case("fused_ragged", fused_tiles, Sizes(2, 37, 302), GENERAL, scope="runtime"),
 )

@@ -159,8 +159,8 @@ def large_index(trial: Trial) -> None:
         return trial.refuses(functools.partial(chain, x), "take a tensor of", "the limit on vulkan")
     together = chain(x)
     for row in (0, batch - 1):
-        # A GPU splits the sums of one row alone, which changes their rounding. It splits none of 16 rows.
-        solo, unsplit = (chain(x[[row] * copies]) for copies in (1, 16))
+        # A GPU splits the sums of fewer rows, which changes their rounding. It sums 64 as it does all.
+        solo, unsplit = (chain(x[[row] * copies]) for copies in (1, 64))
         for label, result in together.items():
             trial.holds(f"row {row}: {label} is not all zero", solo[label].any())
             trial.judge(f"row {row} alone: {label}", result[[row]], solo[label].astype(np.float64))

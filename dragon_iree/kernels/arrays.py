@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from dragon_iree._core.dtypes import F32
+from dragon_iree._core.operands import Rows
 
 # An int, or a symbolic size.
 Size = Any
@@ -49,6 +50,11 @@ def fields(*groups: Any, **arrays: Array) -> dict[str, Array]:
     for name, each in (*(("", group) for group in groups if group), *arrays.items()):
         named |= each._asdict() if hasattr(each, "_asdict") else {name: each}
     return named
+
+
+def is_step(x: Array, weight: Any) -> bool:
+    """A model's step has few tokens, side by side in a batch of 1."""
+    return isinstance(weight, Rows) and isinstance(x.shape[0], int)
 
 
 def state_dtype(initial: Array) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from dragon_iree._core.dtypes import F32
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows
-from dragon_iree.kernels.arrays import Array, Result, Support, fields, splits_for, tiles_over
+from dragon_iree.kernels.arrays import Array, Result, Support, fields, is_step, splits_for, tiles_over
 from dragon_iree.kernels.mlir.launcher import Launcher
 
 # About how many tokens one workgroup of `weight_gradient` sums, and how many heads one thread rotates.
@@ -26,17 +26,12 @@ def _tile_name(on: Launcher, name: str, **kinds: bool) -> str:
     return next(filter(on.tiling.tiles.__contains__, special), name)
 
 
-def _is_step(x: Array, weight: Any) -> bool:
-    """A model's step has few tokens, side by side in a batch of 1."""
-    return isinstance(weight, Rows) and isinstance(x.shape[0], int)
-
-
 def _project(
     on: Launcher, name: str, x: Array, weight: Any, large: dict[str, Array], *more: str, **small: Array
 ) -> dict[str, Array]:
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    tile_name = _tile_name(on, "relu_backward" if "grad" in large else "project", few=_is_step(x, weight))
+    tile_name = _tile_name(on, "relu_backward" if "grad" in large else "project", few=is_step(x, weight))
     tile, each = on.tiles(tile_name, time, latent)
     return on.run(
         name, "project", batch * heads * each, tile=tile, **large, **fields(weight=weight), x=x, **small,
@@ -147,7 +142,7 @@ def rope_backward(
 
 def input_gradient(on: Launcher, dz: Array, weight: Any, mask: Array, heads: int) -> Array:
     (batch, count, time, latent), embd = dz.shape, weight.shape[1]
-    tile_name = _tile_name(on, "input_gradient", sparse=embd >= SPARSE_EMBD, few=_is_step(dz, weight))
+    tile_name = _tile_name(on, "input_gradient", sparse=embd >= SPARSE_EMBD, few=is_step(dz, weight))
     tile, each = on.tiles(tile_name, time, embd)
     # A model often has so few tokens that their tiles would leave a GPU idle.
     is_split = isinstance(weight, Rows) and on.tiling.engine != "cpu" and count > heads

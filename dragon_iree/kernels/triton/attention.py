@@ -219,7 +219,9 @@ def chunk_output(
     # Only the reading of a state is split. Without one that comes in, few tokens read none.
     if first and form != "query" and probe is None and depth >= FEWEST_STEPS * tile.k:
         splits, arguments["LOOPS"] = splits_for(tiles, depth // tile.k), False
-        return on.split(name, body, tiles, tile, splits, out, heads, **arguments), None
+        return on.split(
+            name, body, tiles, tile, splits, out, heads if count > heads else None, **arguments
+        ), None
     if probe is not None:
         terms = Result((count, per_head), F32)
         arguments |= {"probe": probe, "probe_share": count // probe.shape[1], "terms": terms}

@@ -55,22 +55,19 @@ class Launcher:
     """What every launch needs: the target's tiles, and a way to carry it out."""
 
     def __init__(self, tiling: Tiling, emit: Emit) -> None:
-        self._tiles, self._emit = tiling.tiles, emit
+        self._tiles, self._apart, self._emit = tiling.tiles, tiling.apart, emit
 
     def run(self, name: str, body: Any, programs: Size, tile: Tile, /, **arguments: Any) -> dict[str, Array]:
         return self._emit(Launch.of(name, body, programs, tile, **arguments))
 
-    def tile(self, name: str, **within: int) -> Tile:
-        return self._tiles[name].within(**within)
+    def tile(self, name: str, few: bool = False, **within: int) -> Tile:
+        """With `few`, the one for a model's step."""
+        return self._tiles["few_" * few + name].within(**within)
 
-    def has(self, name: str) -> Support:
-        return name in self._tiles or "this target has no tile for it in this dtype"
-
-    def spans(self, name: str, side: str, embd: int) -> Support:
-        """Whether the table has this tile, and that side of it is all of D."""
-        if name not in self._tiles:
-            return self.has(name)
-        return embd <= (most := getattr(self._tiles[name], side)) or f"D={embd} is past its tile of {most}"
+    def has(self, name: str, few: bool = False) -> Support:
+        if "few_" * few + name in self._apart:
+            return "at this D the fused kernel is the slower"
+        return "few_" * few + name in self._tiles or "this target has no tile for it in this dtype"
 
     def sum_partials(
         self, parts: Array, outer: Size, count: Size, out: Result, rows: Size, usual: int = 4
@@ -94,17 +91,17 @@ class Launcher:
         tile: Tile,
         splits: Size,
         out: Result,
-        heads: int,
+        heads: int | None,
         **more: Any,
     ) -> Array:
-        """A long sum [B,H,T,X] with its heads folded to `heads`. Each of `programs` may become `splits`.
+        """A long sum [B,H,T,X]. Each of `programs` may become `splits`. It is folded to any `heads`.
 
-        Where no heads are folded, a sum that is not split needs no pass over f32 parts. Then the first launch
-        is idle and the second does the work. Otherwise the second only adds up the parts.
+        With none, a sum that is not split needs no pass over f32 parts. Then the first launch is idle and the
+        second does the work. Otherwise the second only adds up the parts, which is slow where they are large.
         """
         batch, count, time, width = out.shape
         parts = Result((batch, count * splits, time, width), F32)
-        if count != heads:
+        if heads:
             found = self.run(name, body, programs * splits, tile, **more, splits=splits, out=parts)["out"]
             return self.fold_heads(found, heads, out.dtype)
         found = self.run(

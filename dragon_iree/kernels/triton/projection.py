@@ -6,7 +6,17 @@ from typing import Any
 
 from dragon_iree._core.dtypes import DTYPES, F32
 from dragon_iree._core.operands import Dropout, Relu, Rope, Rows
-from dragon_iree.kernels.arrays import ENOUGH_PROGRAMS, Array, Result, Support, fields, splits_for, tiles_over
+from dragon_iree.kernels.arrays import (
+    ENOUGH_PROGRAMS,
+    Array,
+    Result,
+    Support,
+    fields,
+    if_one,
+    is_step,
+    splits_for,
+    tiles_over,
+)
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import PLAIN, Launcher, tile_sizes
 from dragon_iree.kernels.triton.tiling import Tile
@@ -15,7 +25,7 @@ from dragon_iree.kernels.triton.tiling import Tile
 LOADING = 0.04
 STREAMED_STEP = 64
 # The kernels whose tile may be a streamed one.
-STREAMED = "project_rope", "project_gated", "project_dropout", "gate_backward"
+STREAMED = "project_rope", "project_rope_gate_backward", "project_gated", "project_dropout", "gate_backward"
 
 
 def _operand(on: Launcher, array: Array, tile: Tile) -> Array:
@@ -32,7 +42,7 @@ def _operand(on: Launcher, array: Array, tile: Tile) -> Array:
     )["out"]  # fmt: skip
 
 
-def _tokens(on: Launcher, x: Array, tile: Tile) -> Array:
+def padded_tokens(on: Launcher, x: Array, tile: Tile) -> Array:
     """The same for an x, whose rows may also have to be padded."""
     *outer, embd = x.shape
     if (wider := bodies.tiles.padded(embd, tile.tma, tile.precision)) == embd:
@@ -45,6 +55,15 @@ def _tokens(on: Launcher, x: Array, tile: Tile) -> Array:
     )["out"]  # fmt: skip
 
 
+def _for_latents(tile: Tile, x: Array, latent: int) -> Tile:
+    """The copy engine moves only rows of whole 16 bytes. Others take registers for their addresses."""
+    if not tile.tma or x.dtype == F32 or latent % 8 == 0:
+        return tile
+    if tile.streamed:
+        return replace(tile, warps=8, programs=tile.programs // 2)
+    return tile.within(m=tile.m // 2)
+
+
 def _groups(tile: Tile, columns: int) -> int:
     """Into how many spans the tokens are cut. Programs run in waves, and the last should be full."""
     return min(
@@ -53,32 +72,31 @@ def _groups(tile: Tile, columns: int) -> int:
     )
 
 
-def _project(
-    on: Launcher, name: str, x: Array, weight: Array, *more: str, **inputs: Array
-) -> dict[str, Array]:
+def _project(on: Launcher, name: str, x: Array, weight: Any, *more: str, **inputs: Array) -> dict[str, Array]:
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    tile = on.tile(name, n=latent, k=embd)
-    out = Result((batch, heads, time, latent), x.dtype)
-    sizes = {"B": batch, "T": time, "share": heads // x_heads, "H": heads, "D": embd, "N": latent}
-    if tile.streamed:
-        tiles = batch * heads * tiles_over(time, tile.m) * tiles_over(latent, tile.n)
-        return on.run(
-            name, bodies.streamed.project, tile.programs or tiles, tile,
-            x=_tokens(on, x, tile), weight=weight, **inputs, **dict.fromkeys(("out", *more), out), **sizes,
-            BM=tile.m, BN=tile.n, BK=tile.k, PARTS=tile.parts, LOOPS=bool(tile.programs), TMA=tile.tma,
-        )  # fmt: skip
-    if tile.k < embd:
+    tile, has_rope = on.tile(name, is_step(x, weight), n=latent, k=embd), name.startswith("project_rope")
+    if tile.k < embd and not tile.streamed:
         # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
-        tile = tile.within(k=STREAMED_STEP)
+        tile = replace(tile, streamed=has_rope).within(k=STREAMED_STEP)
+    tile = _for_latents(tile, x, latent)
+    given = {"x": padded_tokens(on, x, tile), **fields(weight=weight), **inputs}
+    if "decoder" in inputs:
+        given["grad"] = padded_tokens(on, inputs["grad"], tile)
+    given |= dict.fromkeys(("out", *more), Result((batch, heads, time, latent), x.dtype))
+    given |= {"B": batch, "T": time, "share": heads // x_heads, "H": heads, "D": embd, "N": latent}
+    given |= {"BM": tile.m, "BN": tile.n, "BK": tile.k, "TMA": tile.tma}
     columns = heads * tiles_over(latent, tile.n)
+    if tile.streamed:
+        programs, loops = tile.programs or batch * tiles_over(time, tile.m) * columns, bool(tile.programs)
+        return on.run(name, bodies.streamed.project, programs, tile, **given, PARTS=tile.parts, LOOPS=loops)
     groups = _groups(tile, columns)
-    kinds = {"dgate": out, "sums": Result((groups, heads, latent), F32)}
-    return on.run(
-        name, bodies.projection.project, columns * groups, tile,
-        x=_tokens(on, x, tile), weight=weight, **inputs, out=out, **{key: kinds[key] for key in more},
-        **sizes, groups=groups, STAGES=tile.stages, **tile_sizes(tile),
-    )  # fmt: skip
+    given |= {"groups": groups, "STAGES": tile.stages}
+    if has_rope:
+        return on.run(name, bodies.rope.project_rope, columns * groups, tile, **given)
+    if "sums" in more:
+        given["sums"] = Result((groups, heads, latent), F32)
+    return on.run(name, bodies.projection.project, columns * groups, tile, **given, PRECISION=tile.precision)
 
 
 def reads_weight(on: Launcher, x: Array, weight: Any, *rest: Any) -> Support:
@@ -93,39 +111,19 @@ def project(
 
 
 def fuses_rope(on: Launcher, x: Array, weight: Any, *rest: Any) -> Support:
-    if on.has("project_rope") is True and on.tile("project_rope").streamed:
+    if on.has("project_rope") is True and on.tile("project_rope").streamed and not is_step(x, weight):
+        # Stored rows would spill the registers of a tile for many tokens.
         return reads_weight(on, x, weight)
-    return on.spans("project_rope", "k", x.shape[3])
-
-
-def _with_held_weights(
-    on: Launcher, name: str, x: Array, weight: Any, results: list[str], grad: Array = None, **inputs: Array
-) -> dict[str, Array]:
-    (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
-    tile = on.tile(name, n=latent, k=embd)
-    columns, out = heads * tiles_over(latent, tile.n), Result((batch, heads, time, latent), x.dtype)
-    groups = _groups(tile, columns)
-    return on.run(
-        name, bodies.rope.project_rope, columns * groups, tile,
-        x=_tokens(on, x, tile), grad=None if grad is None else _tokens(on, grad, tile),
-        **fields(weight=weight), **inputs, **dict.fromkeys(results, out),
-        B=batch, T=time, groups=groups, H=heads, D=embd, N=latent, X_HEADS=x_heads, STAGES=tile.stages,
-        BM=tile.m, BN=tile.n, BK=tile.k, TMA=tile.tma,
-    )  # fmt: skip
+    return on.has("project_rope")
 
 
 def project_rope(on: Launcher, x: Array, weight: Any, relu: Relu, rope: Rope | None) -> tuple[Array, Array]:
-    if on.tile("project_rope").streamed:
-        results = _project(on, "project_rope", x, weight, *["query"] * bool(rope), **fields(relu, rope))
-        return results["out"], results.get("query", results["out"])
-    results = _with_held_weights(
-        on, "project_rope", x, weight, ["a", *["query"] * bool(rope)], **fields(relu, rope)
-    )
-    return results["a"], results.get("query", results["a"])
+    results = _project(on, "project_rope", x, weight, *["query"] * bool(rope), **fields(relu, rope))
+    return results["out"], results.get("query", results["out"])
 
 
-def fuses_gate_backward(on: Launcher, x: Array, *rest: Any) -> Support:
-    return on.spans("project_rope_gate_backward", "k", x.shape[3])
+def fuses_gate_backward(on: Launcher, *arguments: Any) -> Support:
+    return on.has("project_rope_gate_backward")
 
 
 def project_rope_gate_backward(
@@ -140,18 +138,9 @@ def project_rope_gate_backward(
     rate: Array,
 ) -> tuple[Array, ...]:
     """It gives no `a`, since Triton's `latent_gradient` reads none. A bias would be one buffer too many."""
-    more = {
-        "grad": grad,
-        "decoder": decoder,
-        "gated": gated,
-        "rate": rate,
-        **fields(relu, rope),
-        "bias": None,
-    }
-    results = _with_held_weights(
-        on, "project_rope_gate_backward", x, weight, ["query", "dz", "dgate"], **more
-    )
-    return None, results["query"], results["dz"], results["dgate"]
+    more = fields(relu._replace(bias=None), rope, grad=grad, decoder=decoder, gated=gated, rate=rate)
+    results = _project(on, "project_rope_gate_backward", x, weight, "query", "dgate", **more)
+    return None, results["query"], results["out"], results["dgate"]
 
 
 def linear(on: Launcher, x: Array, weight: Array) -> Array:
@@ -176,18 +165,17 @@ def gate_backward(on: Launcher, x: Array, weight: Array, gate: Array, gated: Arr
 
 
 def fuses_rope_backward(on: Launcher, *arguments: Any) -> Support:
-    *_, weight, _ = arguments
-    return on.spans("rope_input_gradient", "n", weight.shape[1])
+    return on.has("rope_input_gradient")
 
 
 def rope_input_gradient(
     on: Launcher, grad_query: Array, grad: Array, y: Array, mask: Array, rope: Rope, weight: Array, heads: int
 ) -> tuple[Array, Array]:
     (batch, count, time, latent), embd = y.shape, weight.shape[1]
-    tile = on.tile("rope_input_gradient", n=embd, k=latent)
+    tile = _for_latents(on.tile("rope_input_gradient", n=embd, k=latent), y, latent)
     results = on.run(
         "rope_input_gradient", bodies.rope.rope_input_gradient,
-        batch * count * tiles_over(time, tile.m), tile,
+        batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n), tile,
         grad_query=grad_query, grad=grad, y=y, mask=mask, weight=weight, **fields(rope),
         dz=Result(y.shape, y.dtype),
         out=Result((batch, count, time, embd), y.dtype if count == heads else F32),
@@ -203,13 +191,17 @@ def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: i
     if (latent <= 4 * tile.k or embd % 8) and min(tile.m, tile.n) >= 128:
         # With unaligned rows, or in so short a loop as for the logits, four warps would spill registers.
         tile = replace(tile, warps=8)
-    tiles = batch * count * tiles_over(time, tile.m) * tiles_over(embd, tile.n)
-    splits = splits_for(tiles, tiles_over(latent, tile.k))
+    tiles, share = batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), count // heads
+    splits = share * splits_for(tiles * share, tiles_over(latent, tile.k))
+    if tile.programs and share > 1:
+        # One program sums over all the heads that share an x, unless that takes a sixteenth more waves.
+        apart, together = tiles_over(tiles * share, tile.programs), share * tiles_over(tiles, tile.programs)
+        splits = if_one(tiles_over(16 * together, 17 * apart) * splits // share, 1, splits)
     return on.split(
         "input_gradient", bodies.projection.input_gradient, tiles, tile,
-        splits, Result((batch, count, time, embd), dz.dtype), heads,
+        splits, Result((batch, heads, time, embd), dz.dtype), heads if share > 1 else None,
         dz=dz, weight=_operand(on, weight, tile), mask=mask,
-        B=batch, T=time, H=count, D=embd, N=latent, **tile_sizes(tile),
+        B=batch, T=time, H=count, D=embd, N=latent, SHARE=share, **tile_sizes(tile),
     )  # fmt: skip
 
 
@@ -223,7 +215,7 @@ def weight_gradient(on: Launcher, x: Array, dz: Array, mask: Array) -> Array:
     splits = max(ENOUGH_PROGRAMS // tiles, 1)
     parts = on.run(
         "weight_gradient", bodies.projection.weight_gradient, tiles * splits, tile,
-        x=_tokens(on, x, tile), dz=dz, mask=mask, out=Result((splits * heads, embd, latent), F32),
+        x=padded_tokens(on, x, tile), dz=dz, mask=mask, out=Result((splits * heads, embd, latent), F32),
         B=batch, T=time, share=heads // x_heads, H=heads, D=embd, N=latent, SPLITS=splits, **tile_sizes(tile),
     )["out"]  # fmt: skip
     return parts if splits == 1 else on.sum_partials(parts, 1, splits, out, heads * embd)

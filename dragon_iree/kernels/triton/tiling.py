@@ -1,6 +1,7 @@
 """Tile sizes. They are data: `build_tools/tune.py` writes `tiles/<architecture>.json`.
 
 A kernel has one tile there, or several, each under the largest D that it serves. The last serves any.
+Where a fused kernel has null, its stages are faster apart.
 """
 
 import itertools
@@ -60,18 +61,21 @@ class Tiling:
 
     chunk: int
     tiles: dict[str, Tile]
+    apart: frozenset[str] = frozenset()
 
     @classmethod
     def load(cls, architecture: str, dtype: str, embd: int) -> "Tiling":
         table = json.loads((FOLDER / f"{architecture}.json").read_text())[width_class(dtype)]
-        return cls(table["chunk"], {name: _chosen(tiles, embd) for name, tiles in table["tiles"].items()})
+        chosen = {name: _chosen(tiles, embd) for name, tiles in table["tiles"].items()}
+        tiles = {name: Tile(**each) for name, each in chosen.items() if each}
+        return cls(table["chunk"], tiles, frozenset(chosen.keys() - tiles.keys()))
 
 
-def _chosen(tiles: dict[str, Any], embd: int) -> Tile:
-    if "m" in tiles:
-        return Tile(**tiles)
+def _chosen(tiles: dict[str, Any] | None, embd: int) -> Any:
+    if tiles is None or "m" in tiles:
+        return tiles
     *_, last = tiles.values()
-    return Tile(**next((tile for most, tile in tiles.items() if embd <= int(most)), last))
+    return next((tile for most, tile in tiles.items() if embd <= int(most)), last)
 
 
 def brief(tile: Tile) -> dict[str, Any]:
@@ -82,15 +86,12 @@ def brief(tile: Tile) -> dict[str, Any]:
 def save(architecture: str, dtype: str, name: str, by_embd: dict[int, Tile], device: str) -> None:
     table = json.loads((path := FOLDER / f"{architecture}.json").read_text())
     tiles = table[width_class(dtype)]["tiles"]
-    known = (
-        {}
-        if "m" in tiles.get(name, {})
-        else {int(most): Tile(**each) for most, each in tiles.get(name, {}).items()}
-    )
+    listed = tiles.get(name) or {}
+    known = {} if "m" in listed else {int(most): each and Tile(**each) for most, each in listed.items()}
     rows = sorted((known | by_embd).items())
     # A tile that the next D also has need not be listed.
     needed = [row for row, after in itertools.pairwise(rows) if row[1] != after[1]] + rows[-1:]
-    kept = {most: brief(tile) for most, tile in needed}
+    kept = {most: tile and brief(tile) for most, tile in needed}
     tiles[name], table["tuned_on"] = kept if len(kept) > 1 else kept.popitem()[1], device
     text = json.dumps(table, indent=2)
     path.write_text(

@@ -16,7 +16,7 @@ from dragon_iree.kernels.triton.bodies.epilogues import (
     rotated,
     through_relu,
 )
-from dragon_iree.kernels.triton.bodies.sums import finish_split
+from dragon_iree.kernels.triton.bodies.sums import is_done
 from dragon_iree.kernels.triton.bodies.tiles import (
     matrices,
     own_tiles,
@@ -68,15 +68,9 @@ def chunk_output(
     With an OVERLAP of 2, a tile's store overlaps the next tile, for a tile's worth of shared memory.
     With `dgate`, dQ goes on through rope and the ReLU, and `out` is the projection's dz. With RESTARTS, that
     rope has the `starts` too. With `splits`, out is [B,H,splits,T,WIDTH], a part for each span of K.
-    `Launcher.split` explains ONLY_SPLIT, and the `count` of `parts`.
     """
-    if ONLY_SPLIT:
-        if splits == 1:
-            return
-    if parts is not None:
-        if count > 1:
-            finish_split(parts, out, count, T, WIDTH)
-            return
+    if is_done(parts, out, splits, count, T, WIDTH, ONLY_SPLIT):
+        return
     TRANSPOSED: tl.constexpr = FORM == "query"
     WHICH: tl.constexpr = "b" if FORM == "value" else "a"
     across, down, chunks = tl.cdiv(WIDTH, BN), tl.cdiv(T, BM), tl.cdiv(T, CHUNK)

@@ -25,6 +25,15 @@ def _in_pairs(CODE: tl.constexpr, x, by):
 
 
 @triton.jit
+def rounded_now(x, dtype: tl.constexpr):
+    """To 16 bits. Each thread shuffles with itself, or LLVM and ptxas would keep the f32 until its use."""
+    x = x.to(dtype)
+    return tl.inline_asm_elementwise(
+        "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "=r,r", [x], x.dtype, is_pure=False, pack=2
+    )
+
+
+@triton.jit
 def relu(z):
     return tl.maximum(z, 0.0, tl.PropagateNan.ALL)
 

@@ -1,22 +1,24 @@
-"""A layer's work after its attention, in 16 bits. All of D is one step of BK."""
+"""A layer's work after its attention, in 16 bits."""
 
 import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.epilogues import relu
 from dragon_iree.kernels.triton.bodies.norms import norm
-from dragon_iree.kernels.triton.bodies.tiles import matrices, prefetch, span_of, tokens, vector
+from dragon_iree.kernels.triton.bodies.streamed import product
+from dragon_iree.kernels.triton.bodies.tiles import matrices, padded, prefetch, span_of, tokens, vector
 
 
 @triton.jit
 def layer_output(
-    c, rows, scales, threshold, a, decoder, decoder_scales, eps, centred, gamma, beta, normal, out, B, T,
-    splits, H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
+    normal, rows, scales, threshold, a, decoder, decoder_scales, out, B, T, splits,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
-    """out[b,h,split] = (a * relu(LayerNorm(c) W - threshold)) decoder, over one of `splits` spans of N.
+    """out[b,h,split] = (a * relu(normal W - threshold)) decoder, over one of `splits` spans of N.
 
     Neither y nor a * y leaves the registers. It needs no mask, since a is 0 where that is.
+    Nor do the sums, where BK is all of D. Otherwise a span is one tile, and both matmuls step through D.
     """
     dtype: tl.constexpr = a.dtype.element_ty
     down = tl.cdiv(T, BM)
@@ -25,27 +27,35 @@ def layer_output(
     h = others // B
     bh = others % B * H + h
     part, span = bh * splits + split, span_of(split, splits, N, BN)
-    for n in range(span[0], tl.minimum(span[0] + 4 * BN, span[1]), BN):
-        prefetch(rows, h, N, n, 0, D, BN, BK)
-        prefetch(decoder, h, N, n, 0, D, BN, BK)
-    A = tokens(a, B * H, T, N, BM, BN, TMA)
+    if D <= BK:
+        for n in range(span[0], tl.minimum(span[0] + 4 * BN, span[1]), BN):
+            prefetch(rows, h, N, n, 0, D, BN, BK)
+            prefetch(decoder, h, N, n, 0, D, BN, BK)
+    else:
+        prefetch(a, bh, T, t, span[0], N, BM, BN)
+    Normal, A = tokens(normal, B * H, T, padded(D, TMA), BM, BK, TMA), tokens(a, B * H, T, N, BM, BN, TMA)
     W, Decoder = matrices(rows, H, N, D, BN, BK, TMA), matrices(decoder, H, N, D, BN, BK, TMA)
-    # It passes through `normal`, since Triton would keep a computed operand in registers, and they are full.
-    Normal = tokens(normal, B * H * splits, T, D, BM, BK, False)
-    given = tokens(c, B * H, T, D, BM, BK, False).load(bh, t, 0).to(tl.float32)
-    Normal.store(part, t, 0, norm(given, eps, centred, gamma, beta, D))
-    tl.debug_barrier()
-    context = Normal.load(part, t, 0)
-    level, total = tl.load(threshold), tl.zeros((BM, BK), tl.float32)
+    Out, level = tokens(out, B * H * splits, T, D, BM, BK, False), tl.load(threshold)
+    if D <= BK:
+        held, total = Normal.load(bh, t, 0), tl.zeros((BM, BK), tl.float32)
     for n in range(span[0], span[1], BN):
-        z = tl.dot(context, W.load(h, n, 0).to(dtype).T)
+        if D <= BK:
+            z = tl.dot(held, W.load(h, n, 0).to(dtype).T)
+        else:
+            z = product(Normal, W, bh, t, h, n, D, True)
         if scales is not None:
             z *= vector(scales + h * N, n, N, BN)[None, :]
         y = relu(z - level)
         if decoder_scales is not None:
             y *= vector(decoder_scales + h * N, n, N, BN)[None, :]
-        total = tl.dot(y.to(dtype) * A.load(bh, t, n), Decoder.load(h, n, 0).to(dtype), total)
-    tokens(out, B * H * splits, T, D, BM, BK, False).store(part, t, 0, total)
+        ay = y.to(dtype) * A.load(bh, t, n)
+        if D <= BK:
+            total = tl.dot(ay, Decoder.load(h, n, 0).to(dtype), total)
+        else:
+            for d in range(0, D, BK):
+                Out.store(part, t, d, tl.dot(ay, Decoder.load(h, n, d).to(dtype)))
+    if D <= BK:
+        Out.store(part, t, 0, total)
 
 
 @triton.jit

@@ -4,9 +4,9 @@ import triton
 import triton.language as tl
 
 from dragon_iree.kernels.triton.bodies.dropout import dropped
-from dragon_iree.kernels.triton.bodies.epilogues import gate_gradients, relu
+from dragon_iree.kernels.triton.bodies.epilogues import gate_gradients, relu, rounded_now
 from dragon_iree.kernels.triton.bodies.planes import add_matmul, stacked
-from dragon_iree.kernels.triton.bodies.sums import finish_split
+from dragon_iree.kernels.triton.bodies.sums import is_done
 from dragon_iree.kernels.triton.bodies.tiles import (
     in_mma_layout,
     matrices,
@@ -52,11 +52,7 @@ def next_tokens(bh, t, T, H: tl.constexpr, STEP: tl.constexpr):
 @triton.jit
 def in_registers(w, dtype: tl.constexpr):
     """Rounds an f32 tile. Triton keeps a loaded operand in shared memory, but not a matmul's result."""
-    w = in_mma_layout(w).to(dtype)
-    # Each thread shuffles with itself. LLVM and ptxas would otherwise round no tile before the last.
-    return tl.inline_asm_elementwise(
-        "shfl.sync.bfly.b32 $0, $1, 0, 31, -1;", "=r,r", [w], w.dtype, is_pure=False, pack=2
-    )
+    return rounded_now(in_mma_layout(w), dtype)
 
 
 @triton.jit
@@ -112,7 +108,7 @@ def project(
                 DGate.store(bh, t, n, tl.zeros((BM, BN), tl.float32))
             bh, t = next_tokens(bh, t, T, H, BM)
     else:
-        W = matrices(weight, H, D, N, min(BK, 32) if RESIDENT else BK, BN, TMA)
+        W = matrices(weight, H, D, N, BK, BN, TMA, SLABS=max(BK // 32, 1) if RESIDENT else 1)
         if RESIDENT:
             w = _resident(W, h, 0, n, BK)
         X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BM, BK, TMA)
@@ -169,36 +165,34 @@ def project(
 @triton.jit
 def input_gradient(
     dz, weight, mask, parts, out, B, T, splits, count,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, ONLY_SPLIT: tl.constexpr,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, SHARE: tl.constexpr, ONLY_SPLIT: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    """out[b,h,split] = dz[b,h] W[h]', summed over one of `splits` spans of the latents.
+    """out [B,H/SHARE,T,D] = dz W', summed over each SHARE heads.
 
-    `Launcher.split` explains ONLY_SPLIT, and the `count` of `parts`.
+    `splits` is 1 or a multiple of SHARE. With more, out has a part for each span of one head's latents.
     """
-    if ONLY_SPLIT:
-        if splits == 1:
-            return
-    if parts is not None:
-        if count > 1:
-            finish_split(parts, out, count, T, D)
-            return
+    if is_done(parts, out, splits, count, T, D, ONLY_SPLIT):
+        return
     spans = 1 if splits is None else splits
-    tile, split = tl.program_id(0) // spans, tl.program_id(0) % spans
-    across, down = tl.cdiv(D, BN), tl.cdiv(T, BM)
+    # Programs that run at once are in one head, whose weights then stay in L2.
+    tiles, across, down = tl.num_programs(0) // spans, tl.cdiv(D, BN), tl.cdiv(T, BM)
+    tile, split = tl.program_id(0) % tiles, tl.program_id(0) // tiles
     d, t, rest = tile % across * BN, tile // across % down * BM, tile // across // down
-    h = rest // B
-    bh = rest % B * H + h
+    b, group = rest % B, rest // B
     DZ, W = tokens(dz, B * H, T, N, BM, BK, TMA), matrices(weight, H * stacked(PRECISION), D, N, BN, BK, TMA)
     dx = tl.zeros((BM, BN), tl.float32)
-    span = tl.cdiv(tl.cdiv(N, BK), spans)
-    start, stop = split * span, tl.minimum(split * span + span, tl.cdiv(N, BK))
+    each = tl.cdiv(spans, SHARE)
+    span, head = tl.cdiv(tl.cdiv(N, BK), each), group * SHARE + split // each
+    start, stop = split % each * span, tl.minimum(split % each * span + span, tl.cdiv(N, BK))
     while start < stop:
         first, end = next_run(mask, start, stop, N, BK)
-        for k in range(first, end):
-            dx = add_matmul(dx, DZ.load(bh, t, k * BK), W, h, d, k * BK, True, PRECISION)
+        for h in range(head, head + tl.cdiv(SHARE, spans)):
+            for k in range(first, end):
+                dx = add_matmul(dx, DZ.load(b * H + h, t, k * BK), W, h, d, k * BK, True, PRECISION)
         start = end
-    tokens(out, B * H * spans, T, D, BM, BN, False).store(bh * spans + split, t, d, dx)
+    part = (b * (H // SHARE) + group) * spans + split
+    tokens(out, B * H // SHARE * spans, T, D, BM, BN, False).store(part, t, d, dx)
 
 
 @triton.jit

@@ -51,41 +51,38 @@ def _in_order(z):
 @triton.jit
 def project_rope(
     x, weight, rows, scales, bias, threshold, mask, position, units, rest, starts, grad, decoder, gated, rate,
-    a, query, dz, dgate, B, T, groups,
-    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, X_HEADS: tl.constexpr, STAGES: tl.constexpr,
+    out, query, dgate, B, T, groups,
+    H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, share: tl.constexpr, STAGES: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
-    """a = relu(x W + bias - threshold) * mask, and query = rope(a) if there are `units`.
+    """out = relu(x W + bias - threshold) * mask, and query = rope(out) if there are `units`.
 
-    With `grad`, `a` is the gate of `gate_backward`, and never leaves the registers.
+    With `grad`, that is the gate of `gate_backward` and never leaves the registers, and `out` is dz.
     A program takes BN latents of one head through one of `groups` spans of the tokens, as `project` does.
     """
     dtype: tl.constexpr = x.dtype.element_ty
     across, down = tl.cdiv(N, BN), tl.cdiv(T, BM)
     n, others = tl.program_id(0) % across * BN, tl.program_id(0) // across
     h = others % H
-    THIN: tl.constexpr = min(BK, 32)
+    PIECES: tl.constexpr = max(BK // 32, 1)
     if grad is not None:
         prefetch(decoder, h, D, 0, n, N, BK, BN)
     if weight is None:
         prefetch(rows, h, N, n, 0, D, BN, BK)
         steps = None if scales is None else vector(scales + h * N, n, N, BN)
-        w = _held(matrices(rows, H, N, D, BN, THIN, TMA), steps, h, n, dtype, True, 0, BK)
+        w = _held(matrices(rows, H, N, D, BN, BK, TMA, PARTS=PIECES), steps, h, n, dtype, True, 0, BK)
     else:
         prefetch(weight, h, D, 0, n, N, BK, BN)
-        w = _held(matrices(weight, H, D, N, THIN, BN, TMA), None, h, n, dtype, False, 0, BK)
+        w = _held(matrices(weight, H, D, N, BK, BN, TMA, SLABS=PIECES), None, h, n, dtype, False, 0, BK)
     if grad is not None:
-        v = _held(matrices(decoder, H, D, N, THIN, BN, TMA), None, h, n, dtype, False, 0, BK)
+        v = _held(matrices(decoder, H, D, N, BK, BN, TMA, SLABS=PIECES), None, h, n, dtype, False, 0, BK)
     span = tl.cdiv(B * down, groups)
     first = others // H * span
     bh, t = first // down * H + h, first % down * BM
-    X = tokens(x, B * X_HEADS, T, padded(D, TMA), BM, BK, TMA)
-    if grad is None:
-        A = tokens(a, B * H, T, N, BM, BN, TMA)
-    else:
+    X, Out = tokens(x, B * H // share, T, padded(D, TMA), BM, BK, TMA), tokens(out, B * H, T, N, BM, BN, TMA)
+    if grad is not None:
         Grad, Gated = tokens(grad, B, T, padded(D, TMA), BM, BK, TMA), tokens(gated, B * H, T, N, BM, BN, TMA)
-        DZ, DGate = tokens(dz, B * H, T, N, BM, BN, TMA), tokens(dgate, B * H, T, N, BM, BN, TMA)
-        chance = tl.load(rate)
+        DGate, chance = tokens(dgate, B * H, T, N, BM, BN, TMA), tl.load(rate)
     level = _level(threshold, bias, mask, h, n + tl.arange(0, BN), N)
     # A layer's mask has only zeros and ones.
     MAY_BE_SOFT: tl.constexpr = weight is not None and grad is None
@@ -96,14 +93,14 @@ def project_rope(
     elif grad is not None:
         Query = tokens(query, B * H, T, N, BM, BN, TMA)
     for _ in tl.range(tl.minimum(span, B * down - first), num_stages=None if grad is None else STAGES):
-        z = tl.dot(w, X.load(bh // (H // X_HEADS), t, 0).T)
+        z = tl.dot(w, X.load(bh // share, t, 0).T)
         if grad is not None:
             merged = tl.dot(v, Grad.load(bh // H, t, 0).T)
         y = relu(_in_order(z) - level[None, :])
         if MAY_BE_SOFT:
             y *= kept[None, :]
         if grad is None:
-            A.store(bh, t, n, y)
+            Out.store(bh, t, n, y)
         if units is not None:
             Query.store(
                 bh, t, n, rotated(y, first_position(position, starts, bh // H, t, T, BM, 1), turns, 1)
@@ -112,7 +109,7 @@ def project_rope(
             Query.store(bh, t, n, y)
         if grad is not None:
             own, gates = gate_gradients(_in_order(merged), y.to(dtype), Gated.load(bh, t, n), chance)
-            DZ.store(bh, t, n, own)
+            Out.store(bh, t, n, own)
             DGate.store(bh, t, n, gates)
         bh, t = next_tokens(bh, t, T, H, BM)
 
@@ -123,9 +120,12 @@ def rope_input_gradient(
     H: tl.constexpr, D: tl.constexpr, N: tl.constexpr, STAGES: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ):  # fmt: skip
-    """dz as `rope_backward` gives it, and out[b,h] = dz[b,h] W[h]'. BN is all of D."""
-    down = tl.cdiv(T, BM)
-    t, others = tl.program_id(0) % down * BM, tl.program_id(0) // down
+    """dz as `rope_backward` gives it, and out[b,h] = dz[b,h] W[h]'.
+
+    Where D is past BN, neighbouring programs make the same dz from what is in L2, and the first stores it.
+    """
+    tile, across, down = tl.program_id(0), tl.cdiv(D, BN), tl.cdiv(T, BM)
+    d, t, others = tile % across * BN, tile // across % down * BM, tile // across // down
     h, b = others // B, others % B
     GradQuery, Grad = tokens(grad_query, B * H, T, N, BM, BK, TMA), tokens(grad, B * H, T, N, BM, BK, TMA)
     Y, DZ = tokens(y, B * H, T, N, BM, BK, TMA), tokens(dz, B * H, T, N, BM, BK, TMA)
@@ -136,7 +136,8 @@ def rope_input_gradient(
         turns = frequencies(units, rest, n, N, BK)
         unrotated = rotated(GradQuery.load(bh, t, n).to(tl.float32), at, turns, -1)
         both = (unrotated + Grad.load(bh, t, n).to(tl.float32)) * vector(mask, n, N, BK)[None, :]
-        tile = tl.where(Y.load(bh, t, n) == 0, 0.0, both).to(dz.dtype.element_ty)
-        DZ.store(bh, t, n, tile)
-        dx = tl.dot(tile, W.load(h, 0, n).T, dx)
-    tokens(out, B * H, T, D, BM, BN, False).store(bh, t, 0, dx)
+        own = tl.where(Y.load(bh, t, n) == 0, 0.0, both).to(dz.dtype.element_ty)
+        # A store past the last token is dropped, and a branch would end the loop's pipelining.
+        DZ.store(bh, tl.where(d == 0, t, T), n, own)
+        dx = tl.dot(own, W.load(h, d, n).T, dx)
+    tokens(out, B * H, T, D, BM, BN, False).store(bh, t, d, dx)

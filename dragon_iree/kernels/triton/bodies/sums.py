@@ -19,14 +19,22 @@ def sum_partials(parts, out, count, rows, COLUMNS: tl.constexpr, BP: tl.constexp
     tl.store(out + outer * inner + i, tl.sum(total, 0), i < inner)
 
 
-# The elements that a program of `finish_split` takes.
+# The elements that a program of `is_done` adds up.
 SUMMED = tl.constexpr(2048)
 
 
 @triton.jit
-def finish_split(parts, out, count, rows, COLUMNS: tl.constexpr):
-    """The same, in the second launch of `Launcher.split`."""
-    sum_partials(parts, out, count, rows, COLUMNS, 2, SUMMED)
+def is_done(parts, out, splits, count, rows, COLUMNS: tl.constexpr, ONLY_SPLIT: tl.constexpr):
+    """Whether the other launch of `Launcher.split` has the matmuls. The second then adds up its `parts`."""
+    if ONLY_SPLIT:
+        done = splits == 1
+    elif parts is None:
+        done = False
+    else:
+        done = count > 1
+        if done:
+            sum_partials(parts, out, count, rows, COLUMNS, 2, SUMMED)
+    return done
 
 
 @triton.jit

@@ -93,10 +93,11 @@ def tokens(
 @triton.jit
 def matrices(
     pointer, count, ROWS: tl.constexpr, COLUMNS: tl.constexpr, R: tl.constexpr, C: tl.constexpr,
-    TMA: tl.constexpr,
+    TMA: tl.constexpr, PARTS: tl.constexpr = 1, SLABS: tl.constexpr = 1,
 ):  # fmt: skip
-    """[count, ROWS, COLUMNS]"""
-    return _stack(pointer, count, tl.full((), ROWS, tl.int32), ROWS % R != 0, COLUMNS, R, C, TMA)
+    """[count, ROWS, COLUMNS], a tile at a time, or one of its PARTS side by side or its SLABS of rows."""
+    rows = tl.full((), ROWS, tl.int32)
+    return _stack(pointer, count, rows, ROWS % R != 0, COLUMNS, R // SLABS, C, TMA, PARTS)
 
 
 @triton.jit
