@@ -177,12 +177,12 @@ def _curves(text: Path, name: str, bundles: Path) -> Turn:
 
 
 def _variants(case: Case, name: str) -> list[dict[str, bool]]:
-    """On a GPU the halves are faster at every shape. Autotuning takes minutes, so only one shape gets it."""
+    """On a GPU the halves are faster at every shape."""
     if name != TUNED:
         return [{}]
     if case.device == "cpu":
         return [{}, {"halves": True}]
-    return [{"halves": True}, *[{"halves": True, "autotune": True}] * (case == CASES[0])]
+    return [{"halves": True, "autotune": True}]
 
 
 def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:

@@ -56,10 +56,10 @@ def _attend(query: Tensor, x: Tensor) -> Tensor:
     if query.shape[2] <= LONG:
         return (query @ query.mT).tril(-1) @ x
     q, v = query.unflatten(2, (-1, CHUNK)), x.unflatten(1, (-1, CHUNK))
-    updates = q[:, :, :-1].mT @ v[:, :-1]
-    states = torch.stack(list(itertools.accumulate(updates.float().unbind(2))), 2).to(q.dtype)
-    carried = torch.nn.functional.pad(q[:, :, 1:] @ states, (0, 0, 0, 0, 1, 0))
-    return ((q @ q.mT).tril(-1) @ v + carried).flatten(2, 3)
+    # Leaving out the last update and the first state would cost a copy of the query for each.
+    *updates, last = (q.mT @ v).float().unbind(2)
+    states = torch.stack([torch.zeros_like(last), *itertools.accumulate(updates)], 2).to(q.dtype)
+    return ((q @ q.mT).tril(-1) @ v + q @ states).flatten(2, 3)
 
 
 class Tuned(BDH):
