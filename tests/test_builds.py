@@ -83,6 +83,27 @@ def test_every_option_is_part_of_the_key(tmp_path, cache, monkeypatch):
     compiles()
 
 
+def test_an_entry_points_checks_are_computed_once_for_all_its_bundles(tmp_path, cache, monkeypatch):
+    def computed(**changes):
+        names.clear()
+        compiler.build(tmp_path / "out", **SMALL | changes)
+        return names
+
+    names, files = [], _artifacts.test_vectors.files
+    monkeypatch.setattr(
+        _artifacts.test_vectors,
+        "files",
+        lambda each, *rest: names.append(each.entry.name) or files(each, *rest),
+    )
+    both = "=relu_lowrank,=relu_lowrank_backward"
+    assert computed() == ["relu_lowrank"]
+    assert computed(entries=both) == ["relu_lowrank_backward"]
+    partly_cached = contents(tmp_path / "out")
+    assert computed(entries=both, cache=False) == ["relu_lowrank", "relu_lowrank_backward"]
+    assert contents(tmp_path / "out") == partly_cached
+    assert computed(latent=8) == ["relu_lowrank"]
+
+
 @pytest.mark.parametrize(
     "name",
     ["dragon_iree/ops/layer/passes.py", "dragon_iree/kernels/mlir/tiles/avx2.json", "mlir/entry.mlir", None],

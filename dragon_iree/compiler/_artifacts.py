@@ -1,13 +1,16 @@
 """The parts of a bundle that take JAX and IREE to make."""
 
+import functools
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from dragon_iree import bundle
 from dragon_iree._core.errors import DragonError
+from dragon_iree.compiler import _cache
 from dragon_iree.compiler._assembly import ENTRIES, STABLEHLO, TARGET, Files, Request, assemble
 from dragon_iree.compiler._targets import TargetSpec
 from dragon_iree.compiler.entries import built_in
@@ -102,10 +105,13 @@ def module(
     return _compiled(_programs(request), request.heads, spec, chosen, progress, stages)
 
 
-def extras(request: Request, for_library: bool = False) -> Files:
+def extras(request: Request, for_library: bool, cache: bool) -> Files:
     files = plain_stablehlo(programs := _programs(request))
     for program in programs:
-        files |= test_vectors.files(program, request, for_library)
+        # Training builds a forward entry point alone, and then again beside its backward one.
+        key = "checks", program.entry.name, replace(request, entries=None), for_library
+        make = functools.partial(test_vectors.files, program, request, for_library)
+        files |= _cache.cached(key, make) if cache else make()
     return files
 
 

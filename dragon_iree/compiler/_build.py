@@ -119,7 +119,7 @@ def build(
 
     def extras() -> Files:
         progress("exporting the portable StableHLO, and computing the checks")
-        return _artifacts().extras(request, for_library)
+        return _artifacts().extras(request, for_library, cache)
 
     files = part("entries", lambda: _artifacts().entries(request))
     for number, (spec, name) in enumerate(chosen, 1):

@@ -36,7 +36,10 @@ def splits_for(tiles: Size, steps: int, programs: int = ENOUGH_PROGRAMS) -> Size
 
 
 def if_one(count: Size, then: Size, otherwise: Size) -> Size:
-    """`then` where a positive `count` is 1. A symbolic size cannot be compared."""
+    """`then` where a positive `count` is 1. A symbolic size cannot be compared.
+
+    JAX traces `count` again for each term of `then - otherwise`, so a long difference slows a build.
+    """
     return otherwise + (then - otherwise) * (1 // count)
 
 

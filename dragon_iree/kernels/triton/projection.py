@@ -192,11 +192,12 @@ def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: i
         # With unaligned rows, or in so short a loop as for the logits, four warps would spill registers.
         tile = replace(tile, warps=8)
     tiles, share = batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), count // heads
-    splits = share * splits_for(tiles * share, tiles_over(latent, tile.k))
+    spans = splits_for(tiles * share, tiles_over(latent, tile.k))
+    splits = share * spans
     if tile.programs and share > 1:
         # One program sums over all the heads that share an x, unless that takes a sixteenth more waves.
         apart, together = tiles_over(tiles * share, tile.programs), share * tiles_over(tiles, tile.programs)
-        splits = if_one(tiles_over(16 * together, 17 * apart) * splits // share, 1, splits)
+        splits -= if_one(tiles_over(16 * together, 17 * apart) + spans - 1, share - 1, 0)
     return on.split(
         "input_gradient", bodies.projection.input_gradient, tiles, tile,
         splits, Result((batch, heads, time, embd), dz.dtype), heads if share > 1 else None,
