@@ -89,6 +89,14 @@ def test_the_ops_and_the_layer_assemble_and_no_kernel_spills(tmp_path, architect
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("architecture", ["sm90", "sm80"])
+@pytest.mark.parametrize("shape", [(4, 128, 2048), (4, 204, 3264), (6, 384, 4096), (8, 512, 4096)], ids=str)
+def test_the_layer_does_not_spill_at_the_other_widths_that_are_timed(tmp_path, architecture, shape):
+    built = build(tmp_path, architecture, "bf16", dict(zip(TRAIN, shape, strict=True)), LAYER)
+    assert spilling(built, architecture) == set()
+
+
+@pytest.mark.slow
 def test_packed_rows_and_every_option_assemble_and_no_kernel_spills(tmp_path):
     entries = [*WITH_EVERY[:2], "=layer_backward_keeping_reset", *(f"={name}" for name in PACKED)]
     assert spilling(build(tmp_path, "sm90", "bf16", TRAIN, entries), "sm90") == set()
