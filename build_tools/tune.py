@@ -82,7 +82,7 @@ def _build_one(folder: Path, candidate: Candidate, shape: tuple[int, ...]) -> di
     launches: list[dict[str, Any]] = []
 
     def emit(launch: Launch) -> dict[str, Any]:
-        (kernel,), prefix = ptx.compile_kernels([launch], architecture), f"{len(launches)}."
+        kernel, prefix = ptx.compile_kernel(launch, architecture), f"{len(launches)}."
         # The shipped tile stays, as the others are checked against it.
         if tile != shipped.tiles[name] and (spilled := ptx.spilled_bytes(kernel.ptx.encode(), architecture)):
             raise DragonError(f"it spills {spilled} bytes")

@@ -222,6 +222,22 @@ def layer(trial):
     trial.holds("the backward pass is fused", "project_rope_gate_backward" in LATEST)
 
 
+def lighter(trial):
+    """The layer again, with each kernel as it is where its tile would spill the most."""
+    from dragon_iree.kernels.triton import spills
+
+    def lightest(launch):
+        *_, last = launch, *spills.lighter(launch)
+        for step in filter(launch.constants.get, " ".join(spills.STEPS.get(launch.body.fn, ())).split()):
+            trial.holds(f"{launch.name} has a shorter {step}", last.constants[step] < launch.constants[step])
+        return interpret(last)
+
+    launcher = trial.module.launcher
+    launcher._emit = lightest
+    launcher._tiles = {name: replace(tile, m=32, n=32, k=32) for name, tile in launcher._tiles.items()}
+    layer(trial)
+
+
 def options(trial):
     residuals.CHUNK = trial.chunk
     with_entries(trial, [f"=layer{each}{_layer.EVERY}" for each in ("", "_backward_rho")])
@@ -370,8 +386,9 @@ def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
     tl.inline_asm_elementwise = assembly
     teach_bf16()
     tiling = small(Tiling.load(architecture, dtype, int(tiles_for or embd)), int(embd))
-    dispatcher = TritonAlone(TRITON, {TRITON: Launcher(tiling, interpret)})
+    dispatcher = TritonAlone(TRITON, {TRITON: (launcher := Launcher(tiling, interpret))})
     module = JaxModule(Lowering(tiling.chunk, dispatcher))
+    module.launcher = launcher
     trial = Trial(module, Sizes(2, int(embd), int(latent)), dtype, tiling.chunk)
     scenarios = (
         recurrent,
@@ -380,6 +397,7 @@ def main(scenario, dtype, architecture, embd, latent, tiles_for=None):
         lowrank,
         fused,
         layer,
+        lighter,
         options,
         vectors,
         packed,

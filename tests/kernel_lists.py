@@ -46,7 +46,7 @@ def traced(setup):
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(_artifacts, "compile_module", return_value=(b"", {}, 0, None)),
         mock.patch.multiple(mlir_kernels, _simplified=str, render=lambda *given, **named: ""),
-        mock.patch.object(ptx, "compile_kernel", lambda launch, _: ptx.Kernel(launch.name, "", 32, 0, 0, 2)),
+        mock.patch.object(ptx, "_without_spills", lambda launch, _: ptx.Kernel(launch.name, "", 32, 0, 0, 2)),
     ):
         checkpoint = write_checkpoint(Path(folder, "checkpoint"), HEADS, int(embd), LATENT)
         sizes = {"heads": HEADS, "embd": int(embd), "latent": LATENT}

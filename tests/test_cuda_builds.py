@@ -66,8 +66,8 @@ def spilling(built, architecture):
     return {name for name, ptx in kernels if spilled_bytes(ptx, architecture)}
 
 
-def build(folder, architecture, dtype, sizes, entries):
-    options = {"target": f"cuda-{architecture}", "entries": entries, "modules_only": True}
+def build(folder, architecture, dtype, sizes, entries, **options):
+    options |= {"target": f"cuda-{architecture}", "entries": entries, "modules_only": True}
     return compiler.build(folder / "out", **sizes, dtype=dtype, **options)
 
 
@@ -83,8 +83,9 @@ def test_each_entry_point_runs_the_kernels_that_are_listed(group):
 @pytest.mark.parametrize(
     ("architecture", "dtype"), [("sm90", "bf16"), ("sm90", "f32"), ("sm80", "f16"), ("sm80", "f32")]
 )
-def test_the_ops_and_the_layer_assemble_and_no_kernel_spills(tmp_path, architecture, dtype):
-    built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER])
+def test_the_ops_and_the_layer_assemble_and_no_tuned_tile_spills(tmp_path, monkeypatch, architecture, dtype):
+    monkeypatch.setattr("dragon_iree.kernels.triton.ptx.lighter", lambda launch: [])
+    built = build(tmp_path, architecture, dtype, TRAIN, [*GENERAL, *FUSED, *LAYER], cache=False)
     assert spilling(built, architecture) == set()
 
 
@@ -93,6 +94,24 @@ def test_the_ops_and_the_layer_assemble_and_no_kernel_spills(tmp_path, architect
 @pytest.mark.parametrize("shape", [(4, 128, 2048), (4, 204, 3264), (6, 384, 4096), (8, 512, 4096)], ids=str)
 def test_the_layer_does_not_spill_at_the_other_widths_that_are_timed(tmp_path, architecture, shape):
     built = build(tmp_path, architecture, "bf16", dict(zip(TRAIN, shape, strict=True)), LAYER)
+    assert spilling(built, architecture) == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("architecture", "dtype", "shape", "entries"),
+    [
+        ("sm90", "bf16", (3, 450, 3002), LAYER),
+        ("sm90", "bf16", (4, 250, 4002), ["=recurrent_attention_backward"]),
+        ("sm90", "f32", (4, 204, 3264), FUSED),
+        ("sm80", "bf16", (3, 448, 3002), LAYER),
+        ("sm80", "bf16", (4, 204, 3266), FUSED),
+        ("sm80", "f32", (4, 204, 3264), FUSED),
+    ],
+    ids=str,
+)
+def test_no_kernel_spills_where_rows_are_not_aligned(tmp_path, architecture, dtype, shape, entries):
+    built = build(tmp_path, architecture, dtype, dict(zip(TRAIN, shape, strict=True)), entries)
     assert spilling(built, architecture) == set()
 
 
@@ -119,7 +138,7 @@ def test_a_model_with_every_option_binds_no_more_buffers_than_iree_loads(tmp_pat
 @pytest.mark.slow
 def test_ragged_sizes_assemble_and_have_no_code_of_irees(tmp_path):
     built = build(tmp_path, "sm80", "f32", RAGGED, GENERAL)
-    spilling(built, "sm80")
+    assert spilling(built, "sm80") == set()
     assert len(kernels_in(built)) == built.content(built.manifest.targets[0].file).count(b".entry ")
 
 

@@ -21,6 +21,8 @@ import pytest
         "lowrank f16 sm90 24 40",
         "lowrank bf16 sm80 24 40",
         pytest.param("lowrank f32 sm90 24 40", marks=pytest.mark.slow),
+        # The planes of x are padded.
+        pytest.param("lowrank f32 sm90 19 40", marks=pytest.mark.slow),
         "lowrank f32 sm80 19 37",
         "fused f16 sm90 24 40",
         "fused bf16 sm90 40 38 384",
@@ -30,6 +32,9 @@ import pytest
         pytest.param("layer bf16 sm90 19 40 1024", marks=pytest.mark.slow),
         # D ends before the last piece of a held weight, and no copy engine masks its rows.
         "layer f16 sm90 96 22",
+        # N is long enough for the scores to be split.
+        pytest.param("lighter f16 sm90 24 264", marks=pytest.mark.slow),
+        pytest.param("lighter bf16 sm80 37 70", marks=pytest.mark.slow),
         "options f16 sm90 19 24",
         "vectors bf16 sm90 8 16",
         "packed f16 sm90 16 24",

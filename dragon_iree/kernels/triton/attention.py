@@ -203,6 +203,9 @@ def chunk_output(
     if onward.get("RESTARTS"):
         # Beside a position for each token, a whole tile would spill registers.
         tile = replace(tile, parts=max(tile.parts, 2)).within()
+    if x.dtype != F32 and (depth % 4 or (width % 8 and not onward)):
+        # So would a loop over tiles, beside the addresses of rows that are so poorly aligned.
+        tile = replace(tile, programs=0)
     per_head, body = (
         batch * tiles_over(time, tile.m) * tiles_over(width, tile.n),
         bodies.chunk_output.chunk_output,

@@ -28,25 +28,24 @@ STREAMED_STEP = 64
 STREAMED = "project_rope", "project_rope_gate_backward", "project_gated", "project_dropout", "gate_backward"
 
 
-def _operand(on: Launcher, array: Array, tile: Tile) -> Array:
-    """The smaller operand of a matmul, as the tile's precision wants it."""
-    if tile.precision != "planes":
-        return array
+def _planes(on: Launcher, array: Array, wider: int) -> Array:
     *outer, rows, columns = array.shape
-    count, piece = math.prod(outer), PLAIN.within(n=columns)
-    programs = count * tiles_over(rows, piece.m) * tiles_over(columns, piece.n)
+    count, piece = math.prod(outer), PLAIN.within(n=wider)
+    programs = count * tiles_over(rows, piece.m) * tiles_over(wider, piece.n)
     return on.run(
         "split_bf16", bodies.planes.split_bf16, programs, piece,
-        x=array, out=Result((count, bodies.planes.PLANES.value, rows, columns), DTYPES["bf16"]),
-        count=count, rows=rows, COLUMNS=columns, BM=piece.m, BN=piece.n,
+        x=array, out=Result((count, bodies.planes.PLANES.value, rows, wider), DTYPES["bf16"]),
+        count=count, rows=rows, COLUMNS=columns, WIDER=wider, BM=piece.m, BN=piece.n,
     )["out"]  # fmt: skip
 
 
 def padded_tokens(on: Launcher, x: Array, tile: Tile) -> Array:
-    """The same for an x, whose rows may also have to be padded."""
-    *outer, embd = x.shape
-    if (wider := bodies.tiles.padded(embd, tile.tma, tile.precision)) == embd:
-        return _operand(on, x, tile)
+    """x in rows that the tile can read, and as its precision wants it."""
+    (*outer, embd), wider = x.shape, bodies.tiles.padded(x.shape[-1], tile.tma)
+    if tile.precision == "planes":
+        return _planes(on, x, wider)
+    if wider == embd:
+        return x
     lines, piece = math.prod(outer), PLAIN.within(n=wider)
     return on.run(
         "pad", bodies.tiles.pad, tiles_over(lines, piece.m) * tiles_over(wider, piece.n), piece,
@@ -61,7 +60,8 @@ def _for_latents(tile: Tile, x: Array, latent: int) -> Tile:
         return tile
     if tile.streamed:
         return replace(tile, warps=8, programs=tile.programs // 2)
-    return tile.within(m=tile.m // 2)
+    # The deepest tiles then have none left for the descriptor of x.
+    return replace(tile, tma=tile.k < 512).within(m=tile.m // 2)
 
 
 def _groups(tile: Tile, columns: int) -> int:
@@ -188,9 +188,6 @@ def rope_input_gradient(
 def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: int) -> Array:
     (batch, _, time, _), (count, embd, latent) = dz.shape, weight.shape
     tile = on.tile("input_gradient", n=embd, k=latent)
-    if (latent <= 4 * tile.k or embd % 8) and min(tile.m, tile.n) >= 128:
-        # With unaligned rows, or in so short a loop as for the logits, four warps would spill registers.
-        tile = replace(tile, warps=8)
     tiles, share = batch * heads * tiles_over(time, tile.m) * tiles_over(embd, tile.n), count // heads
     spans = splits_for(tiles * share, tiles_over(latent, tile.k))
     splits = share * spans
@@ -201,7 +198,7 @@ def input_gradient(on: Launcher, dz: Array, weight: Array, mask: Array, heads: i
     return on.split(
         "input_gradient", bodies.projection.input_gradient, tiles, tile,
         splits, Result((batch, heads, time, embd), dz.dtype), heads if share > 1 else None,
-        dz=dz, weight=_operand(on, weight, tile), mask=mask,
+        dz=dz, weight=_planes(on, weight, latent) if tile.precision == "planes" else weight, mask=mask,
         B=batch, T=time, H=count, D=embd, N=latent, SHARE=share, **tile_sizes(tile),
     )  # fmt: skip
 

@@ -20,6 +20,7 @@ from dragon_iree._core.dtypes import ELEMENT_NAMES
 from dragon_iree._core.errors import DragonError
 from dragon_iree._platform.paths import temporary_folder, writing_temporary_files
 from dragon_iree.kernels.triton.launch import Launch
+from dragon_iree.kernels.triton.spills import lighter
 
 # Shared memory a block may use. sm_80 code also serves sm_86, sm_87 and sm_89, which allow 99 KB.
 SHARED_BYTES = {"sm90": 227 * 1024, "sm80": 99 * 1024}
@@ -109,6 +110,14 @@ def compile_kernel(launch: Launch, architecture: str) -> Kernel:
     return Kernel(launch.name, ptx, 32 * facts.num_warps, facts.shared, facts.global_scratch_size, spare)
 
 
+def _without_spills(launch: Launch, architecture: str) -> Kernel:
+    """If nothing lighter is free of them, it is the launch as it was given."""
+    for each in (launch, *lighter(launch)):
+        if not spilled_bytes((kernel := compile_kernel(each, architecture)).ptx.encode(), architecture):
+            return kernel
+    return compile_kernel(launch, architecture)
+
+
 def compile_kernels(launches: Sequence[Launch], architecture: str) -> list[Kernel]:
     """Side by side, as Triton releases the GIL for most of its work."""
 
@@ -119,7 +128,7 @@ def compile_kernels(launches: Sequence[Launch], architecture: str) -> list[Kerne
     different = {key(each): each for each in launches}
     # Where ptxas fails, Triton prints the whole kernel.
     with contextlib.redirect_stdout(io.StringIO()), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        found = pool.map(lambda each: compile_kernel(each, architecture), different.values())
+        found = pool.map(lambda each: _without_spills(each, architecture), different.values())
         kernels = dict(zip(different, found, strict=True))
     return [kernels[key(each)] for each in launches]
 

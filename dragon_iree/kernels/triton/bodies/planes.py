@@ -28,14 +28,16 @@ def _planes(x, dtype: tl.constexpr):
 
 
 @triton.jit
-def split_bf16(x, out, count, rows, COLUMNS: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
-    """out [count, 3, rows, COLUMNS] = the planes of x [count, rows, COLUMNS]"""
-    tile, across, down = tl.program_id(0), tl.cdiv(COLUMNS, BN), tl.cdiv(rows, BM)
+def split_bf16(
+    x, out, count, rows, COLUMNS: tl.constexpr, WIDER: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr
+):
+    """out [count, 3, rows, WIDER] = the planes of x [count, rows, COLUMNS], and zeros"""
+    tile, across, down = tl.program_id(0), tl.cdiv(WIDER, BN), tl.cdiv(rows, BM)
     column, row, index = tile % across * BN, tile // across % down * BM, tile // across // down
     whole = tokens(x, count, rows, COLUMNS, BM, BN, False).load(index, row, column)
     planes, Out = (
         _planes(whole, out.dtype.element_ty),
-        tokens(out, count * PLANES, rows, COLUMNS, BM, BN, False),
+        tokens(out, count * PLANES, rows, WIDER, BM, BN, False),
     )
     for plane in tl.static_range(PLANES):
         Out.store(index * PLANES + plane, row, column, planes[plane])

@@ -111,7 +111,7 @@ def project(
         W = matrices(weight, H, D, N, BK, BN, TMA, SLABS=max(BK // 32, 1) if RESIDENT else 1)
         if RESIDENT:
             w = _resident(W, h, 0, n, BK)
-        X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BM, BK, TMA)
+        X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA), BM, BK, TMA)
         if grad is not None:
             Grad = tokens(grad, B * H, T, N, BM, BN, TMA and RESIDENT)
         if gate is not None:
@@ -207,7 +207,7 @@ def weight_gradient(
     h, steps = rest % H, tl.cdiv(T, BK)
     span = tl.cdiv(B * steps, SPLITS)
     first = rest // H * span
-    X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA, PRECISION), BK, BN, TMA)
+    X = tokens(x, B * H // share * stacked(PRECISION), T, padded(D, TMA), BK, BN, TMA)
     DZ = tokens(dz, B * H, T, N, BK, BM, TMA)
     dw = tl.zeros((BM, BN), tl.float32)
     bh, t = first // steps * H + h, first % steps * BK

@@ -12,7 +12,8 @@ def sum_partials(parts, out, count, rows, COLUMNS: tl.constexpr, BP: tl.constexp
     outer = (tl.program_id(0) // across).to(tl.int64)
     i = (tl.program_id(0) % across).to(tl.int64) * BI + tl.arange(0, BI)
     total = tl.zeros((BP, BI), tl.float32)
-    for start in tl.range(0, count, BP, loop_unroll_factor=4):
+    # Numbers that cannot be loaded in vectors would take too many addresses at once.
+    for start in tl.range(0, count, BP, loop_unroll_factor=1 if COLUMNS % 2 else 4):
         part = start + tl.arange(0, BP)[:, None]
         inside = (part < count) & (i < inner)[None, :]
         total += tl.load(parts + (outer * count + part) * inner + i[None, :], inside, 0.0)

@@ -114,9 +114,9 @@ def prefetch(pointer, index, rows, row, column, COLUMNS: tl.constexpr, R: tl.con
 
 
 @triton.constexpr_function
-def padded(columns, tma, precision=""):
+def padded(columns, tma):
     """The width of a projection's x. It is copied to wider rows if the copy engine can then read it."""
-    return -(-columns // 8) * 8 if tma and precision != "planes" else columns
+    return -(-columns // 8) * 8 if tma else columns
 
 
 @triton.jit
