@@ -46,6 +46,18 @@ def test_each_primitive_gives_what_jax_gives(setup, group, free, request, tmp_pa
     assert {name: misses for name, misses in found.items() if misses} == {}
 
 
+@pytest.mark.slow
+def test_a_function_with_loops_does_not_lose_a_vulkan_device(tmp_path, needs_vulkan):
+    """Without a wait after each allocation, lavapipe loses it within about twenty calls."""
+    needs_vulkan()
+    case = GROUPS["programs"]["stacked_loops"]
+    primitives.build(tmp_path / "out", {"loops": case}, "vulkan-portable", False)
+    module = runtime.load(tmp_path / "out", "vulkan")
+    assert primitives.misses(module, "loops", case) == []
+    results = (module.call("loops", case.arrays()) for _ in range(300))
+    assert len({tuple(np.asarray(each).tobytes() for each in found.values()) for found in results}) == 1
+
+
 def test_the_table_has_a_case_for_each_primitive_that_is_compiled():
     from dragon_iree.compiler.frontend.jax_primitives import table
 

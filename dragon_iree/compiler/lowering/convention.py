@@ -95,7 +95,7 @@ def _compare_storage(function: Any, entry: Entry) -> None:
 
 
 def complete(
-    stream: bytes, entries: Sequence[Entry], *, in_words: bool, binding_limit: int | None
+    stream: bytes, entries: Sequence[Entry], *, in_words: bool, binding_limit: int | None, is_vulkan: bool
 ) -> tuple[bytes, dict[str, str], int]:
     """`stream` is the module after IREE's stream phase.
 
@@ -135,4 +135,6 @@ def complete(
             # The call in it can be verified only beside its callee, so the template declares one.
             waiting = ir.Module.parse(render("waiting", entry=entry))
             waiting.body.operations[0].clone(ir.InsertionPoint(module.body))
+        if is_vulkan:
+            loop_allocations.wait_for_each(module)
         return module.operation.get_asm(binary=True), scratch, most_buffers(module.operation)

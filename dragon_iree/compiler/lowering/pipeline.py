@@ -163,6 +163,7 @@ def compile_module(
             entries := [program.entry for program in programs],
             in_words=kernels.whole_words,
             binding_limit=target.binding_limit,
+            is_vulkan=target.device == "vulkan",
         )
         if stages:
             _save(stages, {"phases/dragon_iree.7.stream.mlir": as_text(whole)})
