@@ -23,6 +23,7 @@ from tests import kernel_lists
 from tests.commands import succeed
 
 TRAIN = {"heads": 4, "embd": 256, "latent": 8192}
+TIMED = (4, 128, 2048), (4, 204, 3264), (6, 384, 4096), (8, 512, 4096)
 RAGGED = {"heads": 3, "embd": 37, "latent": 101}
 WITHOUT_MATMUL = {
     *(
@@ -90,17 +91,11 @@ def test_the_ops_and_the_layer_assemble_and_no_tuned_tile_spills(tmp_path, monke
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", ["sm90", "sm80"])
-@pytest.mark.parametrize("shape", [(4, 128, 2048), (4, 204, 3264), (6, 384, 4096), (8, 512, 4096)], ids=str)
-def test_the_layer_does_not_spill_at_the_other_widths_that_are_timed(tmp_path, architecture, shape):
-    built = build(tmp_path, architecture, "bf16", dict(zip(TRAIN, shape, strict=True)), LAYER)
-    assert spilling(built, architecture) == set()
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("architecture", "dtype", "shape", "entries"),
     [
+        *((architecture, "bf16", shape, LAYER) for architecture in ("sm90", "sm80") for shape in TIMED),
+        # Their rows are not aligned.
         ("sm90", "bf16", (3, 450, 3002), LAYER),
         ("sm90", "bf16", (4, 250, 4002), ["=recurrent_attention_backward"]),
         ("sm90", "f32", (4, 204, 3264), FUSED),
@@ -110,7 +105,7 @@ def test_the_layer_does_not_spill_at_the_other_widths_that_are_timed(tmp_path, a
     ],
     ids=str,
 )
-def test_no_kernel_spills_where_rows_are_not_aligned(tmp_path, architecture, dtype, shape, entries):
+def test_no_kernel_spills_at_other_widths(tmp_path, architecture, dtype, shape, entries):
     built = build(tmp_path, architecture, dtype, dict(zip(TRAIN, shape, strict=True)), entries)
     assert spilling(built, architecture) == set()
 
