@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +27,15 @@ def python(*arguments, **options):
 
 def dragon_iree(*arguments, **options):
     return python("-m", "dragon_iree", *arguments, **options)
+
+
+def eventually(attempt):
+    """The first true result of `attempt`, which depends on another thread or process."""
+    for _ in range(6000):
+        if result := attempt():
+            return result
+        time.sleep(0.01)
+    raise AssertionError("it did not happen in a minute")
 
 
 def python_in(page):

@@ -4,10 +4,11 @@ import contextlib
 import http.client
 import json
 import re
+import select
 import signal
+import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from dragon_iree._server.chat import Template
 from dragon_iree._server.worker import Job, Worker
 from dragon_iree.models import _stream, _tail
 from dragon_iree.runtime.calls.bound import Bound
+from tests.commands import eventually
 from tests.small_model import ODD_DECAY, SMALL, build_small, error, loop, rounded
 
 TEMPLATE = (
@@ -91,11 +93,11 @@ def posted(port, body, path="/v1/completions", **headers):
 
 
 def once_there_is_room(client, rows=5):
-    for _ in range(600):
+    def ask():
         with contextlib.suppress(openai.RateLimitError):
             return client.completions.create(model="", prompt="a", n=rows, max_tokens=1)
-        time.sleep(0.05)
-    raise AssertionError("the rows were never freed")
+
+    return eventually(ask)
 
 
 def test_completions_are_generates_texts_whoever_else_is_there(client, model, bundle):
@@ -233,12 +235,19 @@ def test_the_key_the_size_and_the_path(server, client):
 
 @pytest.mark.parametrize("streams", [False, True])
 def test_a_full_queue_is_refused_and_a_client_that_leaves_frees_its_rows(server, client, streams):
+    def is_refused(connection):
+        has_replied = select.select([connection.sock], [], [], 0)[0]
+        return has_replied and connection.sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 429"
+
     once_there_is_room(client)
-    endless = posted(server[1], {"prompt": "a", "n": 5, "max_tokens": ENDLESS, "stream": streams})
-    time.sleep(0.5)
+    body = {"prompt": "a", "n": 5, "max_tokens": ENDLESS, "stream": streams}
+    # Once either is refused, the other has the rows.
+    both = [posted(server[1], body) for _ in range(2)]
+    eventually(lambda: any(map(is_refused, both)))
     with pytest.raises(openai.RateLimitError, match="5 of its 5 rows"):
         client.completions.create(model="", prompt="a")
-    endless.close()
+    for connection in both:
+        connection.close()
     assert len(once_there_is_room(client).choices) == 5
 
 
@@ -264,8 +273,7 @@ def results(worker, *continuations):
     events = [[] for _ in continuations]
     jobs = [Job(each, own.append) for each, own in zip(continuations, events, strict=True)]
     worker.submit(jobs)
-    while not all(own and (own[-1].finish or own[-1].error) for own in events):
-        time.sleep(0.01)
+    eventually(lambda: all(own and (own[-1].finish or own[-1].error) for own in events))
     return list(zip(jobs, events, strict=True))
 
 

@@ -12,6 +12,7 @@ from dragon_iree.conformance._trial import forward_only
 from dragon_iree.runtime.backends import drivers
 from dragon_iree.runtime.backends.device import Device
 from dragon_iree.runtime.backends.timeline import POLL_SECONDS, Timeline
+from tests.commands import eventually
 
 
 @pytest.fixture(params=[True, False], ids=["polling", "sleeping"])
@@ -83,6 +84,8 @@ def test_the_thread_count_sets_the_workers_and_not_the_result(bundle, trial, thr
         module.recurrent_attention(**inputs), trial.module.recurrent_attention(**inputs), strict=True
     ):
         np.testing.assert_array_equal(result, usual)
+    # A worker names itself when it first runs, and the others may have finished the call by then.
+    eventually(lambda: len(running() - before) >= workers)
     assert len(running() - before) == workers
 
 
