@@ -129,7 +129,8 @@ def with_entries(trial, names):
 
 def layer(trial):
     residuals.CHUNK = trial.chunk
-    with_entries(trial, [f"=layer_backward{each}" for each in ("_keeping", "_scores", "_latents")])
+    ways = "_keeping", "_scores", "_latents", "_recompute_scores"
+    with_entries(trial, [f"=layer_backward{each}" for each in ways])
     _layer.check(trial, "_scores", 19, 0)
     _layer.check(trial, "_latents", 17, 0.25)
     _layer.check(trial, "_keeping", trial.chunk + 3, 0.25)

@@ -100,13 +100,14 @@ def test_opcheck(device):
     rope, rhos = [*rope, torch.zeros(16, device=device)], list(torch.randn(2, 2, 3, 16, 8, device=device))
     seeds = torch.ones(2, _layers.ALIGNED, dtype=torch.int32, device=device)
     saved = _layers.layers(x, weights, rope, [], seeds, 0.5, 5)[2:]
+    recomputing = False, "position units rest", "", True
     for op, *arguments in (
         (_layers.layers, x, weights, rope, rhos, seeds, 0.5, 3),
         (_layers.layers, x, weights, rope, [], seeds, 0.0, 0),
         (_layers.layers_backward, [x, x], weights, rope, [], saved, seeds, 0.5, x),
         (_layers.layers_backward, [x, x], weights, rope, rhos, saved[:6], seeds, 0.5, x, True),
         (_layers.layers, x, weights, rope, rhos, seeds, 0.5, 2, True),
-        (_layers.layers_backward, [x, x], weights, rope, [], saved[:4], seeds, 0.5, x),
+        (_layers.layers_backward, [x, x], weights, rope, [], saved[:4], seeds, 0.5, x, *recomputing),
     ):
         assert set(torch.library.opcheck(op, tuple(arguments)).values()) == {"SUCCESS"}
     # Saved scores have room that nothing writes, so two calls' results cannot be compared.
@@ -114,8 +115,15 @@ def test_opcheck(device):
     assert set(torch.library.opcheck(_layers.layers, given, test_utils=checks).values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("has_state", [False, True])
-def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(device, calls, monkeypatch, has_state):
+@pytest.mark.parametrize(
+    ("suffix", "time", "lacking"),
+    [("_stateless", 70, 1), ("_scores", 70, 0), ("_scores", 600, 0), ("", 70, 0)],
+)
+def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(
+    device, calls, monkeypatch, suffix, time, lacking
+):
+    """The spare memory is `lacking` so many bytes for the scores."""
+
     def run(recompute):
         def keep(tensor):
             sizes.append(tensor.shape)
@@ -128,12 +136,14 @@ def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(device, calls, 
         gradients = [rho.grad.clone() for each in state for rho in each.rhos]
         for rho in (rho for each in state for rho in each.rhos):
             rho.grad = None
-        return found + gradients, (5, 3, 70, 16) in sizes
+        return found + gradients, (5, 3, time, 16) in sizes
 
     # Two rows at a time, and one left over.
-    monkeypatch.setattr(_layers, "SLAB", 2 * 3 * 70 * 16)
-    model, tokens = BDH(**SMALL, dropout=0.25).to(device), torch.randint(256, (5, 71), device=device)
-    state = [model(tokens, model.initial_state(5))[1]] if has_state else []
+    monkeypatch.setattr(_layers, "SLAB", 2 * 3 * time * 16)
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    spare(monkeypatch, 3 * (5 * 3 * time * 512) * 4 - lacking)
+    model, tokens = BDH(**SMALL, dropout=0.25).to(device), torch.randint(256, (5, time + 1), device=device)
+    state = [] if suffix else [model(tokens, model.initial_state(5))[1]]
     state = [
         State(each.position + torch.arange(5, device=device), [r.requires_grad_() for r in each.rhos])
         for each in state
@@ -142,7 +152,8 @@ def test_recompute_keeps_nothing_of_size_n_and_changes_no_result(device, calls, 
     calls.clear()
     found, still_keeps = run(True)
     assert_alike(found, expected)
-    assert (keeps, still_keeps, len(calls)) == (True, False, 2 * 3 * 3)
+    assert (keeps, still_keeps) == (True, False)
+    assert [name for name, _ in calls] == [f"layer{suffix}"] * 9 + [f"layer_backward_recompute{suffix}"] * 9
     model.fused = False
     with pytest.raises(DragonError, match="recompute: needs the fused layers"):
         model(tokens)
@@ -218,10 +229,12 @@ def test_a_bundle_that_saves_less_still_serves(device, calls, bundle_for, monkey
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
     spare(monkeypatch, 2**30)
     expected, opened = passes(model, model, tokens), bundle.read(bundle_for(CASES["layer"], "f32"))
-    for lacking, forward, backward in (
-        ("_latents", "layer_scores", "layer_backward_scores"),
-        ("_latents|_scores", "layer_keeping", "layer_backward_stateless"),
-        ("_latents|_scores|_keeping", "layer_stateless", "layer_backward_stateless"),
+    for model.recompute, lacking, forward, backward in (
+        (False, "_latents", "layer_scores", "layer_backward_scores"),
+        (False, "_latents|_scores", "layer_keeping", "layer_backward_stateless"),
+        (False, "_latents|_scores|_keeping", "layer_stateless", "layer_backward_stateless"),
+        (True, "_recompute_scores", "layer_scores", "layer_backward_recompute_stateless"),
+        (True, "_latents|_scores|_keeping", "layer_stateless", "layer_backward_recompute_stateless"),
     ):
         entries = tuple(each for each in opened.manifest.entries if not re.search(lacking, each.name))
         with monkeypatch.context() as patch:

@@ -41,6 +41,14 @@ def test_every_entry_point_of_a_right_bundle_passes(bundle_for, setup, dtype):
     assert ran == {entry.name for entry in bundles.read(path).manifest.entries}
 
 
+def test_a_backward_that_recomputes_is_checked_with_the_scores_of_its_forward(tmp_path):
+    entries = "=layer_backward_recompute_scores"
+    built = compiler.build(tmp_path, heads=2, embd=16, latent=64, target="cpu", entries=entries)
+    assert [each.name for each in built.manifest.entries] == ["layer_scores", entries[1:]]
+    assert verify(tmp_path).summary == "4 passed, 0 failed, 0 not run"
+    check_all(tmp_path, "cpu")
+
+
 def test_a_bundle_with_entry_points_for_training_carries_their_checks(tmp_path):
     entries = "=relu_lowrank,=relu_lowrank_rotated,=relu_lowrank_gated_backward"
     compiler.build(tmp_path, heads=2, embd=3, latent=4, dtype="bf16", target="cpu", entries=entries)

@@ -156,6 +156,7 @@ SPECIFICATION = {
         Variant("", f"x {MATRICES}", without=f"{CHUNKS} {LATENTS} seed"),
         Variant("_rho", f"x {MATRICES} rho", without=f"{CHUNKS} {LATENTS} seed"),
         Variant("_recompute_stateless", f"x {MATRICES}", without=f"ay {CHUNKS} {LATENTS} rho"),
+        Variant("_recompute_scores", f"x {MATRICES}", without=f"ay states {LATENTS} rho"),
         Variant("_recompute", f"x {MATRICES} rho", without=f"ay {CHUNKS} {LATENTS}"),
     ), "layer", per_head=False, types=RESIDUAL_STREAM, options=(*LAYER_OPTIONS, *FROZEN)),
 }  # fmt: skip
@@ -208,7 +209,7 @@ def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterato
 
 def forward_of(name: str) -> str:
     """The forward entry point whose results a backward one takes."""
-    return name.replace("_backward", "").partition("_frozen")[0]
+    return name.replace("_backward", "").replace("_recompute", "").partition("_frozen")[0]
 
 
 def picked(sizes: Sizes, names: Collection[str] | None) -> list[tuple[str, Entry]]:

@@ -13,7 +13,7 @@ from dragon_iree.runtime._arguments import document_starts
 # For each forward entry point, the backward ones that can follow it.
 BACKWARD = {
     "_stateless": ("_stateless", "_recompute_stateless"),
-    "_scores": ("_scores",),
+    "_scores": ("_scores", "_recompute_scores"),
     "_keeping": ("_keeping",),
     "_latents": ("_latents",),
     "": ("", "_rho", "_recompute"),

@@ -21,6 +21,8 @@ BY_ROW, LEARNED = ("position", "starts", "lengths"), ("gamma", "beta")
 SAVED = "context", "merged", "ay", "scores", "states"
 # Or it saves all of these, for one chunk.
 WITH_LATENTS = *SAVED[:-1], *spec.LATENTS.split()
+# With `recompute` it saves some of these, from the first. None is of size N.
+WITH_RECOMPUTE = "context", "merged", "scores"
 # With `recompute`, a call takes as many rows as give a [B,H,T,N] tensor about so many elements.
 SLAB = 2**27
 # Rows of so many 32-bit numbers are aligned, so that none is copied. A seed is the first two of such a row.
@@ -47,7 +49,9 @@ def _slabs(
         yield rows, own[:, :2], call
 
 
-def _saved_names(count: int) -> tuple[str, ...]:
+def _saved_names(count: int, recompute: bool) -> tuple[str, ...]:
+    if recompute:
+        return WITH_RECOMPUTE[:count]
     return WITH_LATENTS if count == len(WITH_LATENTS) else SAVED[:count]
 
 
@@ -87,7 +91,7 @@ def layers(
     names: str = spec.ROPE,
 ) -> list[Tensor]:
     """Each layer's x, each final rho, and the `count` that each layer saves. `names` names the `others`."""
-    wanted, slabs = ("x", *["rho"] * bool(rhos), *_saved_names(count)), []
+    wanted, slabs = ("x", *["rho"] * bool(rhos), *_saved_names(count, recompute)), []
     for rows, own, call in _slabs(x, weights, _by_name(names, others), seeds, rate, recompute):
         found = [{"x": x[rows]}]
         for layer, seed in enumerate(own):
@@ -115,7 +119,7 @@ def _fake(
     recompute: bool = False,
     names: str = spec.ROPE,
 ) -> list[Tensor]:
-    shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *_saved_names(count))
+    shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *_saved_names(count, recompute))
     return [
         (x if name in ("x", "rho") else weights[0]).new_empty(shapes[name])
         for name in wanted
@@ -150,10 +154,11 @@ def layers_backward(
     needs_rho: bool = False,
     names: str = spec.ROPE,
     frozen: str = "",
+    recompute: bool = False,
 ) -> list[Tensor]:
     """The gradients of the first x, the weights but the `frozen`, any of LEARNED, and each needed rho."""
-    kinds, summed = _saved_names(len(saved) // len(xs)), _trained(frozen) + _learned(names)
-    recompute, wanted = "ay" not in kinds, ("x", *summed, *["rho"] * needs_rho)
+    kinds, summed = _saved_names(len(saved) // len(xs), recompute), _trained(frozen) + _learned(names)
+    wanted = "x", *summed, *["rho"] * needs_rho
     given = _by_name(f"{spec.MATRICES} {names}", weights + others)
     apart = {} if recompute else _room_for_each(len(xs), {name: given[name] for name in summed}, grad)
     totals, spare, slabs = list[Tensor](), dict[str, Tensor](), []
@@ -187,6 +192,7 @@ def _fake_backward(
     needs_rho: bool = False,
     names: str = spec.ROPE,
     frozen: str = "",
+    recompute: bool = False,
 ) -> list[Tensor]:
     trained = weights[: len(_trained(frozen))]
     learned = map(_by_name(names, others).__getitem__, _learned(names))
@@ -208,26 +214,32 @@ def _gradients(
     states: int,
     rate: float,
     needs_rho: bool,
+    recompute: bool,
     grad: Tensor,
     seeds: Tensor,
     *tensors: Tensor,
 ) -> Any:
     """`tensors` are WEIGHTS, the others, each layer's x, any rhos, and what the layers saved."""
     weights, others, xs, rhos, saved = _split(tensors, len(WEIGHTS), len(names.split()), len(seeds), states)
-    return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, needs_rho, names, frozen)
+    options = needs_rho, names, frozen, recompute
+    return layers_backward(xs, weights, others, rhos, saved, seeds, rate, grad, *options)
 
 
 def _saved(x: Tensor, weight: Tensor, layers: int, names: str, has_state: bool, recompute: bool) -> int:
     """How many tensors each layer saves."""
     (batch, _, time, _), (heads, _, latent) = x.shape, weight.shape
-    if recompute or has_state or not _calls.saves_scores(x, latent, has_state):
-        return SAVED.index("ay") + (not recompute)
+
+    def has_room(width: int) -> bool:
+        return layers * batch * heads * time * width * weight.dtype.itemsize <= _calls.spare_bytes(x.device)
+
+    if has_state or not _calls.saves_scores(x, latent, has_state):
+        return (WITH_RECOMPUTE if recompute else SAVED).index("scores")
+    if recompute:
+        return WITH_RECOMPUTE.index("scores") + has_room(residuals.CHUNK)
     if time > residuals.CHUNK:
         return len(SAVED)
-    size = 2 * layers * batch * heads * time * latent * weight.dtype.itemsize
-    has_room = "units" in names.split() and size <= _calls.spare_bytes(x.device)
     # One chunk has no states.
-    return len(WITH_LATENTS) if has_room else SAVED.index("states")
+    return len(WITH_LATENTS) if "units" in names.split() and has_room(2 * latent) else SAVED.index("states")
 
 
 _transformable_gradients = transformable(_gradients)
@@ -264,7 +276,7 @@ class _Layers(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        _, ctx.rate, _, _, ctx.names, seeds, x, *tensors = inputs
+        _, ctx.rate, _, ctx.recompute, ctx.names, seeds, x, *tensors = inputs
         _, others, rhos = _split(tensors, len(WEIGHTS), len(ctx.names.split()))
         _, weights, xs, saved = _split(output, 1 + len(rhos), len(WEIGHTS), len(seeds) - 1)
         ctx.states = len(rhos)
@@ -277,7 +289,7 @@ class _Layers(torch.autograd.Function):
         needs_rho, names = ctx.states > 0 and any(ctx.needs_input_grad[-ctx.states :]), ctx.names
         needed = zip(WEIGHTS, ctx.needs_input_grad[7:], strict=False)
         frozen = " ".join(name for name, is_needed in needed if not is_needed)
-        given = names, frozen, ctx.states, ctx.rate, needs_rho, grad, *ctx.saved_tensors
+        given = names, frozen, ctx.states, ctx.rate, needs_rho, ctx.recompute, grad, *ctx.saved_tensors
         wanted = "x", *_trained(frozen), *_learned(names)
         found, rhos = _split(_transformable_gradients(*given), len(wanted))
         gradients = map(dict(zip(wanted, found, strict=True)).get, ("x", *WEIGHTS, *names.split()))

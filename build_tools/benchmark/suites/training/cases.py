@@ -63,7 +63,7 @@ SUITES = {
 }
 ENTRIES = {
     PACKED: {"layer_backward_scores_reset"},
-    RECOMPUTE: {"layer_stateless", "layer_backward_recompute_stateless"},
+    RECOMPUTE: {"layer_stateless", "layer_backward_recompute_stateless", "layer_backward_recompute_scores"},
     UNFUSED: {
         *("relu_lowrank_rotated", "relu_lowrank_rotated_backward_x_weight"),
         "recurrent_attention_backward_stateless_scores",
