@@ -31,11 +31,11 @@ def dragon_iree(*arguments, **options):
 
 def eventually(attempt):
     """The first true result of `attempt`, which depends on another thread or process."""
-    for _ in range(6000):
+    for _ in range(600):
         if result := attempt():
             return result
-        time.sleep(0.01)
-    raise AssertionError("it did not happen in a minute")
+        time.sleep(0.05)
+    raise AssertionError("it did not happen in 30 seconds")
 
 
 def python_in(page):
