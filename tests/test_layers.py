@@ -200,6 +200,28 @@ def test_the_latents_are_saved_only_within_the_spare_memory(device, calls, monke
     assert {name for name, _ in calls[-12:]} == {"layer_latents", "layer_backward_latents"}
 
 
+def test_a_wide_model_has_longer_chunks_unless_its_bundle_is_older(device, calls, bundle_for, monkeypatch):
+    monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))
+    spare(monkeypatch, 2**30)
+    sizes, older = Sizes(1, 258, 16), ("=layer_backward_keeping", "=layer_backward_stateless")
+    model, tokens = BDH(1, *sizes, dropout=0).to(device), torch.randint(256, (1, 1026), device=device)
+    use(bundle_for(Case("wide_keeping", None, sizes, older), "f32"))
+    expected = passes(model, model, tokens[:, 1:])
+    assert calls[-1][0] == "layer_backward_keeping"
+    # It gives narrower scores than the op declares.
+    x, weights = torch.randn(1, 1, 9, 258, device=device), list(torch.randn(3, 1, 258, 16, device=device))
+    rope = [*(torch.ones(size, dtype=torch.int32, device=device) for size in (1, 16)), weights[0][0, 0]]
+    given = x, weights, rope, [], torch.ones(1, _layers.ALIGNED, dtype=torch.int32, device=device), 0.0, 4
+    torch.library.opcheck(_layers.layers, given, test_utils="test_faketensor")
+
+    use(bundle_for(Case("wide_latents", None, sizes, ("=layer_backward_latents",)), "f32"))
+    for forward in (model, torch.compile(model, backend="aot_eager", fullgraph=True)):
+        assert_alike(passes(model, forward, tokens[:, 1:]), expected)
+        assert calls[-1][0] == "layer_backward_latents"
+    passes(model, model, tokens)
+    assert calls[-1][0] == "layer_backward_keeping"
+
+
 def test_scores_are_read_only_by_the_bundle_that_wrote_them(device, calls, bundle_for, frozen, monkeypatch):
     spare(monkeypatch, 0)
     monkeypatch.setattr(_calls, "SAVES_CHUNKS", (device.type,))

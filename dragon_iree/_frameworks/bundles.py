@@ -104,18 +104,29 @@ def _first(covering: Entries, fitting: list[bundle.Bundle]) -> tuple[bundle.Entr
     return next(((entry, opened) for entry, opened in pairs if _has(opened.manifest, entry)), None)
 
 
-@functools.cache
-def _find(
-    op: str, sizes: Sizes, device: str, shape: tuple[int, int], given: Names, wanted: Names, threads: Threads
-) -> tuple[Runner, bundle.Entry]:
-    covering = _covering(op, sizes, shape, given, wanted)
-    fitting = [
+def _fitting(sizes: Sizes, device: str) -> list[bundle.Bundle]:
+    return [
         opened
         for opened in _given
         for manifest in [opened.manifest]
         if (manifest.heads, manifest.embd, manifest.latent, manifest.dtype) == sizes
         and any(target.device == device.partition(":")[0] for target in manifest.targets)
     ]
+
+
+def one_chunk(heads: int, embd: int, latent: int, dtype: str, device: str) -> int:
+    """The most tokens for which a layer saves no states. An older bundle has only the shorter chunk."""
+    fitting = _fitting(Sizes(heads, embd, latent, dtype), device)
+    names = {each.name for opened in fitting for each in opened.manifest.entries}
+    is_older = "layer_keeping" in names and names.isdisjoint(("layer_scores", "layer_latents"))
+    return residuals.CHUNK if is_older else residuals.scores_chunk(embd)
+
+
+@functools.cache
+def _find(
+    op: str, sizes: Sizes, device: str, shape: tuple[int, int], given: Names, wanted: Names, threads: Threads
+) -> tuple[Runner, bundle.Entry]:
+    covering, fitting = _covering(op, sizes, shape, given, wanted), _fitting(sizes, device)
     found, plain = None, [each for each in covering if not _reads_scores(each)]
     if _reads_scores(covering[0]):
         # What is saved means something only to the bundle, and the pair of entry points, that wrote it.

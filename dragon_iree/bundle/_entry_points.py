@@ -167,11 +167,11 @@ def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterato
     op, (heads, embd, latent, dtype) = SPECIFICATION[name], sizes
     types = {each: text.split() for names, text in (TYPES | op.types).items() for each in names.split()}
     letters: dict[str, Any] = {"H": heads, "D": embd, "N": latent, "B": "B", "1": 1, "2": 2}
-    letters |= residuals.widths(embd, latent)
 
     @functools.cache
-    def tensor(name: str, is_result: bool, x_heads: int, one_token: bool) -> Tensor:
+    def tensor(name: str, is_result: bool, x_heads: int, one_token: bool, chunks: tuple[str, ...]) -> Tensor:
         (element, *shape), known = types[name], letters | {"X": x_heads, "T": 1 if one_token else "T"}
+        known |= residuals.widths(embd, latent, chunks)
         # A weight's gradient is not rounded.
         own = "f32" if is_result and "B" not in shape else dtype
         return Tensor(name, own if element == "own" else element, tuple(map(known.__getitem__, shape)))
@@ -199,11 +199,12 @@ def entries_of(name: str, sizes: Sizes, *, with_options: bool = True) -> Iterato
         results = [
             each for each in variant.results.split() + learned * ("grad" in inputs) if each not in frozen
         ]
+        chunks = tuple(each for each in residuals.NAMES if each in inputs + results)
         yield Entry(
             "".join([name, variant.suffix, *suffixes, "_per_head" * (x_heads > 1)]),
             FUNCTION if op.group or saves else name,
-            tuple(tensor(each, False, x_heads, variant.one_token) for each in inputs),
-            tuple(tensor(each, True, x_heads, variant.one_token) for each in results),
+            tuple(tensor(each, False, x_heads, variant.one_token, chunks) for each in inputs),
+            tuple(tensor(each, True, x_heads, variant.one_token, chunks) for each in results),
         )
 
 

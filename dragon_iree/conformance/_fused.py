@@ -110,7 +110,7 @@ def fused_tiles(trial: Trial) -> None:
 
 def saved_scores(trial: Trial) -> None:
     """The attention's passes that share their scores, for few tokens and for many."""
-    long = max(trial.chunk, residuals.CHUNK) + 9
+    long = max(trial.chunk, residuals.scores_chunk(trial.sizes.embd)) + 9
     for batch, time, suffix in ((1, long, ""), (23, 3, ""), (2, 131, "_stateless")):
         inputs = trial.recurrent_inputs(batch, time)
         del inputs["grad_rho"]
@@ -128,6 +128,7 @@ def saved_scores(trial: Trial) -> None:
 SAVING = tuple(f"=recurrent_attention_backward{each}_scores" for each in ("", "_stateless"))
 CASES = (
     Case("saved_scores", saved_scores, Sizes(3, 8, 520), SAVING, scope="runtime"),
+    Case("saved_scores_wide", saved_scores, Sizes(1, 258, 24), SAVING, scope="runtime"),
     Case("fused_options", fused_options, entries=("fused",), scope="runtime"),
     Case("fused_tiles", fused_tiles, Sizes(5, 72, 520), GENERAL, scope="runtime"),
     Case("fused_wide", fused_tiles, Sizes(2, 300, 74), GENERAL, scope="runtime"),

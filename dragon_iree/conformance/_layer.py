@@ -3,6 +3,7 @@
 import numpy as np
 
 from dragon_iree import BDHConfig, BlockPattern, reference
+from dragon_iree._core import residuals
 from dragon_iree._core.config import BETA, GAMMA, layer_options
 from dragon_iree._core.dtypes import F32
 from dragon_iree.conformance._case import Case
@@ -111,9 +112,9 @@ def layer_ragged(trial: Trial) -> None:
 
 
 def layer_wide(trial: Trial) -> None:
-    """Past the D at which a GPU holds a weight in its registers."""
-    for suffix in ("_scores", "_latents"):
-        check(trial, suffix, 131, 0.1)
+    """Past the D at which a GPU holds a weight in its registers, and where chunks are longer."""
+    check(trial, "_scores", residuals.scores_chunk(trial.sizes.embd) + 3, 0.1)
+    check(trial, "_latents", 131, 0.1)
 
 
 def layer_every_option(trial: Trial) -> None:

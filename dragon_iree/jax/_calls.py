@@ -42,6 +42,11 @@ def serves(dtype: Any, *sizes: Any) -> bool:
     return is_sized and dtype in DTYPES.values() and lowering.value is None and bool(_devices())
 
 
+def one_chunk(sizes: Sequence[int], dtype: Any) -> int:
+    heads, embd, latent = sizes
+    return bundles.one_chunk(heads, embd, latent, dtype_name(dtype), PLATFORM)
+
+
 def _launch(runner: Any, signature: Any, context: Any, buffers: Sequence[Any]) -> None:
     addresses = [each.__cuda_array_interface__["data"][0] for each in buffers]
     if any(address % ALIGNMENT for address in addresses):

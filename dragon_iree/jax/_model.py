@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from dragon_iree import BDHConfig, DragonError, _checkpoints
-from dragon_iree._core import residuals, shapes
+from dragon_iree._core import shapes
 from dragon_iree._core.config import BETA, GAMMA, constants, layer_options, tensor_shapes
 from dragon_iree._core.dtypes import DTYPES, dtype_name
 from dragon_iree._core.operands import Norm, Rope
 from dragon_iree._core.rope import are_usual
 from dragon_iree.bundle._entry_points import CHUNKS, SAVED
-from dragon_iree.jax._calls import Arrays, run, serves
+from dragon_iree.jax._calls import Arrays, one_chunk, run, serves
 from dragon_iree.ops._arguments import document_starts, floating, integers, row_lengths
 from dragon_iree.ops._primitive import accumulation_dtype, alike, contract
 from dragon_iree.ops._vjp import differentiable
@@ -91,8 +91,7 @@ def _layer(dtype: Any, shape: tuple[int, ...]) -> Any:
     def forward(saves: bool, **inputs: Any) -> tuple[Arrays, Arrays]:
         wanted, saved = ["x"] if inputs["rho"] is None else ["x", "rho"], SAVED.split() * saves
         if saves and on_kernels and inputs["rho"] is None:
-            # One chunk has no states.
-            saved += CHUNKS.split()[shape[2] <= residuals.CHUNK :]
+            saved += CHUNKS.split()[shape[2] <= one_chunk(inputs["encoder"].shape, dtype) :]
         results = call("layer", wanted + saved, inputs)
         return {name: results[name] for name in wanted}, {name: results.get(name) for name in saved}
 

@@ -41,6 +41,10 @@ def recurrent_attention(
     return results["context"], results["rho"] if final_state else _state(query, value, False)
 
 
+def _empty_scores(query: Tensor, value: Tensor) -> Tensor:
+    return query.new_empty(*query.shape[:3], residuals.scores_chunk(value.shape[3]))
+
+
 @custom_op
 def recurrent_attention_saving(
     query: Tensor, value: Tensor, rho: Tensor | None, decay: Tensor | None
@@ -49,7 +53,7 @@ def recurrent_attention_saving(
     wanted = ["context", "scores"] if rho is None else ["context", "rho", "scores"]
     results = _run("recurrent_attention", wanted, query, value, rho=rho, decay=decay)
     # A bundle without this entry point neither writes nor reads them.
-    scores = results["scores"] if "scores" in results else query.new_empty(*query.shape[:3], residuals.CHUNK)
+    scores = results["scores"] if "scores" in results else _empty_scores(query, value)
     return results["context"], _state(query, value, False) if rho is None else results["rho"], scores
 
 
@@ -125,9 +129,7 @@ def _fake(
 
 @recurrent_attention_saving.register_fake
 def _fake_saving(query: Tensor, value: Tensor, rho: Any, decay: Any) -> tuple[Tensor, Tensor, Tensor]:
-    return *_fake(query, value, rho, decay, rho is not None), query.new_empty(
-        *query.shape[:3], residuals.CHUNK
-    )
+    return *_fake(query, value, rho, decay, rho is not None), _empty_scores(query, value)
 
 
 def attend(query: Tensor, value: Tensor, rho: Any, decay: Any, final_state: bool, *packed: Any) -> Any:

@@ -42,8 +42,9 @@ def spare_bytes(device: torch.device) -> int:
 def saves_scores(value: Tensor, latent: int, has_state: bool) -> bool:
     """A CPU then takes the tokens as one chunk. That is less work up to about 4 D of them, from no state."""
     time, embd = value.shape[2:]
-    is_short = time <= min(4 * embd, residuals.CHUNK) and not has_state
-    return value.device.type in SAVES_CHUNKS or (is_short and latent >= residuals.CHUNK)
+    chunk = residuals.scores_chunk(embd)
+    is_short = time <= min(4 * embd, chunk) and not has_state
+    return value.device.type in SAVES_CHUNKS or (is_short and latent >= chunk)
 
 
 def _scratch(size: int, device: torch.device) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dragon_iree._core import residuals
+from dragon_iree._frameworks.bundles import one_chunk
 from dragon_iree.bundle import _entry_points as spec
 from dragon_iree.runtime.calls.borrowed import ALIGNMENT
 from dragon_iree.torch import _calls
@@ -27,6 +28,7 @@ WITH_RECOMPUTE = "context", "merged", "scores"
 SLAB = 2**27
 # Rows of so many 32-bit numbers are aligned, so that none is copied. A seed is the first two of such a row.
 ALIGNED = ALIGNMENT // 4
+_one_chunk = torch.compiler.assume_constant_result(one_chunk)
 
 
 def _slabs(
@@ -71,9 +73,11 @@ def _joined(slabs: list[list[Tensor]]) -> list[Tensor]:
     return slabs[0] if len(slabs) == 1 else [torch.cat(each) for each in zip(*slabs, strict=True)]
 
 
-def _shapes(x: Tensor, weights: list[Tensor]) -> dict[str, tuple[int, ...]]:
+def _shapes(x: Tensor, weights: list[Tensor], wanted: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
     (batch, _, time, embd), (heads, _, latent) = x.shape, weights[0].shape
-    widths = {"context": embd, "ay": latent, "a": latent, "query": latent, **residuals.widths(embd, latent)}
+    widths = {"context": embd, "ay": latent, "a": latent, "query": latent} | residuals.widths(
+        embd, latent, wanted
+    )
     shapes = {name: (batch, heads, time, width) for name, width in widths.items()}
     return shapes | {"x": x.shape, "merged": x.shape, "rho": (batch, heads, latent, embd)}
 
@@ -93,14 +97,15 @@ def layers(
     """Each layer's x, each final rho, and the `count` that each layer saves. `names` names the `others`."""
     wanted, slabs = ("x", *["rho"] * bool(rhos), *_saved_names(count, recompute)), []
     for rows, own, call in _slabs(x, weights, _by_name(names, others), seeds, rate, recompute):
-        found = [{"x": x[rows]}]
+        found, shapes = [{"x": x[rows]}], _shapes(x[rows], weights, wanted)
         for layer, seed in enumerate(own):
             results = call(
                 "layer", wanted, x=found[-1]["x"], seed=seed, rho=rhos[layer][rows] if rhos else None
             )
-            for name in set(wanted) - results.keys():
-                # An older bundle neither writes nor reads it.
-                results[name] = weights[0].new_empty(_shapes(x[rows], weights)[name])
+            for name in wanted:
+                if name not in results or results[name].shape != shapes[name]:
+                    # An older bundle will not read it.
+                    results[name] = weights[0].new_empty(shapes[name])
             found.append({name: results[name] for name in wanted})
             del results
         slabs.append([each[name] for name in wanted for each in found[1:]])
@@ -119,7 +124,8 @@ def _fake(
     recompute: bool = False,
     names: str = spec.ROPE,
 ) -> list[Tensor]:
-    shapes, wanted = _shapes(x, weights), ("x", *["rho"] * bool(rhos), *_saved_names(count, recompute))
+    wanted = "x", *["rho"] * bool(rhos), *_saved_names(count, recompute)
+    shapes = _shapes(x, weights, wanted)
     return [
         (x if name in ("x", "rho") else weights[0]).new_empty(shapes[name])
         for name in wanted
@@ -227,7 +233,7 @@ def _gradients(
 
 def _saved(x: Tensor, weight: Tensor, layers: int, names: str, has_state: bool, recompute: bool) -> int:
     """How many tensors each layer saves."""
-    (batch, _, time, _), (heads, _, latent) = x.shape, weight.shape
+    (batch, _, time, _), (heads, embd, latent) = x.shape, weight.shape
 
     def has_room(width: int) -> bool:
         return layers * batch * heads * time * width * weight.dtype.itemsize <= _calls.spare_bytes(x.device)
@@ -235,10 +241,9 @@ def _saved(x: Tensor, weight: Tensor, layers: int, names: str, has_state: bool, 
     if has_state or not _calls.saves_scores(x, latent, has_state):
         return (WITH_RECOMPUTE if recompute else SAVED).index("scores")
     if recompute:
-        return WITH_RECOMPUTE.index("scores") + has_room(residuals.CHUNK)
-    if time > residuals.CHUNK:
+        return WITH_RECOMPUTE.index("scores") + has_room(residuals.scores_chunk(embd))
+    if time > _one_chunk(heads, embd, latent, _calls.NAMES[weight.dtype], x.device.type):
         return len(SAVED)
-    # One chunk has no states.
     return len(WITH_LATENTS) if "units" in names.split() and has_room(2 * latent) else SAVED.index("states")
 
 

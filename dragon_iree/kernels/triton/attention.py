@@ -285,14 +285,17 @@ def history(on: Launcher, query: Array, value: Array, rho: Array, decay: Decay) 
     )["out"]  # fmt: skip
 
 
-def has_room(on: Launcher, *arrays: Any, chunk: int) -> Support:
-    return chunk == residuals.CHUNK or f"there is room for chunks of {residuals.CHUNK}, not {chunk}"
+def has_room(
+    on: Launcher, query: Array, decayed: Array, decay: Decay, initial: Array, names: Any, *, chunk: int
+) -> Support:
+    room = residuals.widths(decayed.shape[3], query.shape[3], names)["scores"]
+    return chunk == room or f"there is room for chunks of {room}, not {chunk}"
 
 
 def save_chunks(
     on: Launcher, query: Array, decayed: Array, decay: Decay, initial: Array, names: Any, *, chunk: int
 ) -> Any:
-    width = residuals.widths(decayed.shape[3], query.shape[3])["states"]
+    width = residuals.widths(decayed.shape[3], query.shape[3], residuals.NAMES)["states"]
     packed = {"states": Result((*query.shape[:3], width), query.dtype), "PACKED": True}
     states, last, scores, _ = chunk_states_scores(
         on, query, decayed, decay, initial, final=initial is not None, for_decay=False, chunk=chunk,

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from dragon_iree._core.operands import Decay
-from dragon_iree._core.residuals import CHUNK, widths
+from dragon_iree._core.residuals import widths
 from dragon_iree.ops._primitive import primitive
 from dragon_iree.ops.attention.primitives import chunk_states, chunk_states_scores
 
@@ -36,8 +36,8 @@ def save_chunks(
     states, last, scores, _ = chunk_states_scores(
         query, decayed, decay, initial, final=initial is not None, for_decay=False, chunk=chunk
     )
-    room = widths(decayed.shape[3], query.shape[3])
-    kept = {"scores": scores} if chunk == CHUNK else {}
+    room = widths(decayed.shape[3], query.shape[3], names)
+    kept = {"scores": scores} if chunk == room["scores"] else {}
     saved = {name: kept[name] if name in kept else zeros(query, width=room[name]) for name in names}
     return states, last, scores, saved
 
@@ -47,7 +47,7 @@ def restore_chunks(
     query: jax.Array, decayed: jax.Array, decay: Decay, initial: Any, residuals: Residuals, *, chunk: int
 ) -> tuple[jax.Array, ...]:
     """The same states and scores."""
-    if chunk == CHUNK:
+    if chunk == residuals["scores"].shape[3]:
         states, *_ = chunk_states(query, decayed, decay, initial, reverse=False, final=False, chunk=chunk)
         return states, residuals["scores"]
     return chunk_states_scores(query, decayed, decay, initial, final=False, for_decay=False, chunk=chunk)[::2]
