@@ -24,6 +24,8 @@ from dragon_iree.kernels.triton.tiling import Tile
 # The time that a program takes to load its weights, as a share of a pass over a usual batch's tokens.
 LOADING = 0.04
 STREAMED_STEP = 64
+# The most rows of W that a tile holds in its registers.
+DEEPEST = 512
 # The kernels whose tile may be a streamed one.
 STREAMED = "project_rope", "project_rope_gate_backward", "project_gated", "project_dropout", "gate_backward"
 
@@ -54,14 +56,19 @@ def padded_tokens(on: Launcher, x: Array, tile: Tile) -> Array:
     )["out"]  # fmt: skip
 
 
+def _misses_engine(tile: Tile, x: Array, latent: int) -> bool:
+    """The copy engine moves only rows of whole 16 bytes."""
+    return tile.tma and x.dtype != F32 and latent % 8 != 0
+
+
 def _for_latents(tile: Tile, x: Array, latent: int) -> Tile:
-    """The copy engine moves only rows of whole 16 bytes. Others take registers for their addresses."""
-    if not tile.tma or x.dtype == F32 or latent % 8 == 0:
+    """Rows that miss the copy engine take registers for their addresses."""
+    if not _misses_engine(tile, x, latent):
         return tile
     if tile.streamed:
         return replace(tile, warps=8, programs=tile.programs // 2)
     # The deepest tiles then have none left for the descriptor of x.
-    return replace(tile, tma=tile.k < 512).within(m=tile.m // 2)
+    return replace(tile, tma=tile.k < DEEPEST).within(m=tile.m // 2)
 
 
 def _groups(tile: Tile, columns: int) -> int:
@@ -76,6 +83,9 @@ def _project(on: Launcher, name: str, x: Array, weight: Any, *more: str, **input
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
     tile, has_rope = on.tile(name, is_step(x, weight), n=latent, k=embd), name.startswith("project_rope")
+    if _misses_engine(tile, x, latent) and tile.k >= DEEPEST and not has_rope:
+        # This one would take three to five times as long, but for rope's, which stays the faster.
+        tile = on.widest_tile(name, n=latent, k=embd)
     if tile.k < embd and not tile.streamed:
         # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
         tile = replace(tile, streamed=has_rope).within(k=STREAMED_STEP)
