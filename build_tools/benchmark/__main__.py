@@ -31,6 +31,7 @@ SUITES = {
     "model-cpu": Suite("model", rounds=15),
     "model-loss": Suite("model", rounds=1),
     "generation-gpu": Suite("generation", workers=2),
+    "generation-sizes": Suite("generation", workers=2),
     "generation-cpu": Suite("generation", rounds=5),
     "training": Suite("training", workers=1),
     "training-cpu": Suite("training", rounds=5),

@@ -29,32 +29,39 @@ ON_A_GPU = [
     Row("`feed` of 4,096", "feed", 1, 4096),
     Row("`serve`, a token for 64 clients", "serve", 64, 7, 500),
 ]
-PEER = Contender("PyTorch, CUDA graphs", {})
+TRAINED = "trained.safetensors"
+
+
+def _beside_the_peer(model: str) -> Case:
+    pair = [ours(model, "cuda-sm90", dtype="bf16"), Contender(f"PyTorch, {model}", {})]
+    return Case(model, model, "bf16", 4096, 1, pair)
+
+
 # A case's `time` and `calls` are those of the tokens that its rows take theirs from.
 SUITES = {
-    "generation-cpu": Case("3M", "3M", "f32", 2048, 1, [
+    "generation-cpu": [Case("3M", "3M", "f32", 2048, 1, [
         ours("f32", "cpu"),
         ours("int8, bf16 state", "cpu", weights="int8", state="bf16"),
-    ]),
-    "generation-gpu": Case("25M", "trained.safetensors", "bf16", 4096, 1, [
+    ])],
+    "generation-gpu": [Case("25M", TRAINED, "bf16", 4096, 1, [
         CUDA,
         ours("CUDA, bf16 state", "cuda-sm90", dtype="bf16", state="bf16"),
         ours("Vulkan", "vulkan-cooperative", dtype="bf16"),
-        PEER,
-    ]),
+        Contender("PyTorch, CUDA graphs", {}),
+    ])],
+    "generation-sizes": list(map(_beside_the_peer, ("3M", "odd", "D512"))),
 }  # fmt: skip
 
 
 def rows_of(suite: str) -> list[Row]:
-    return ROWS + ON_A_GPU * (suite == "generation-gpu")
+    return {"generation-gpu": ROWS + ON_A_GPU, "generation-sizes": ROWS[:-1]}.get(suite, ROWS)
 
 
 def enters(contender: Contender, row: Row) -> bool:
-    return contender != PEER or row.call != "serve"
+    return "bundle" in contender.variant or row.call != "serve"
 
 
 def build(suite: str, folder: Path) -> None:
-    case = SUITES[suite]
-    cases.build_each([case if case.model == "3M" else trained.stand_in(case, folder)], folder)
-    if case.model != "3M":
-        (folder / case.model).unlink()
+    built = [trained.stand_in(case, folder) if case.model == TRAINED else case for case in SUITES[suite]]
+    cases.build_each(built, folder)
+    (folder / TRAINED).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from build_tools.benchmark.results import Record
 from build_tools.benchmark.suites.generation import clients, peer, trained
-from build_tools.benchmark.suites.generation.cases import PEER, SUITES, Row, enters, rows_of
+from build_tools.benchmark.suites.generation.cases import SUITES, TRAINED, Row, enters, rows_of
 from build_tools.benchmark.suites.model import cases, contenders
 from build_tools.benchmark.suites.model.cases import Case, Contender
 from build_tools.benchmark.suites.ops import problem
@@ -104,7 +104,7 @@ def _feed(row: Row, model: models.Model, text: np.ndarray, oracle: Oracle, dtype
 
 def _contend(row: Row, case: Case, contender: Contender, bundles: Path) -> Turn:
     options, text = contender.variant.get("bundle", {}), cases.tokens(case).ravel()
-    if contender == PEER:
+    if not options:
         model: Any = peer.Model(case)
     else:
         load = clients.Server if row.call == "serve" else models.load
@@ -138,13 +138,14 @@ def _sparsity(case: Case) -> Turn:
 
 
 def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
-    case, jobs = SUITES[suite], []
-    if case.model != "3M":
-        case = trained.train(case, folder, text)
-        jobs.append(Job({"name": "sparsity"}, functools.partial(_sparsity, case)))
+    timed, jobs = SUITES[suite], []
+    if timed[0].model == TRAINED:
+        timed = [trained.train(timed[0], folder, text)]
+        jobs.append(Job({"name": "sparsity"}, functools.partial(_sparsity, timed[0])))
     return jobs + [
         Job({"row": row.name, **each._asdict()}, functools.partial(_contend, row, case, each, folder))
         for row in rows_of(suite)
+        for case in timed
         for each in case.contenders
         if enters(each, row)
     ]

@@ -15,7 +15,8 @@ def _least_bytes(row: Row, not_zero: float) -> float:
 
 
 def sections(results: Results) -> dict[str, str]:
-    contenders, rows = SUITES[results.suite].contenders, rows_of(results.suite)
+    contenders = [each for case in SUITES[results.suite] for each in case.contenders]
+    rows = rows_of(results.suite)
     header = ["ms for", *(each.name.removeprefix("dragon_iree, ") for each in contenders)]
 
     def time(name: str, row: Row) -> float:

@@ -15,9 +15,11 @@ from dragon_iree import models
 LAYERS, EXAMPLE = 6, ROOT / "examples" / "bdh-3m.safetensors"
 # The 25M model's H, D and N.
 HEADS, EMBD, LATENT = 4, 256, 8192
-# With weights of this deviation x W is standard normal. A quarter pass the first threshold, and a fifth
-# the second, which is the sparsity of the trained model.
-DEVIATION, THRESHOLDS = EMBD**-0.5, (0.674, 0.842)
+# The same of each model whose weights are random.
+RANDOM = {"25M": (HEADS, EMBD, LATENT), "odd": (4, 204, 3264), "D512": (8, 512, 4096)}
+# In those x W is standard normal. A quarter pass the first threshold, and a fifth the second, which is the
+# sparsity of the trained model.
+THRESHOLDS = 0.674, 0.842
 # Below this every latent is active, so the same kernels skip nothing.
 DENSE = (-100.0, -100.0)
 # The release whose int8 bundles have an f32 state, embedding and head.
@@ -37,7 +39,7 @@ class Contender(NamedTuple):
 
 class Case(NamedTuple):
     name: str
-    # "3M", "25M", or the path of a checkpoint.
+    # "3M", one of RANDOM, or the path of a checkpoint.
     model: str
     dtype: str
     # The tokens in one call, and the calls in one turn.
@@ -47,27 +49,27 @@ class Case(NamedTuple):
 
     @property
     def thresholds(self) -> tuple[float, float]:
-        return THRESHOLDS if self.model == "25M" else (0.0, 0.0)
+        return THRESHOLDS if self.model in RANDOM else (0.0, 0.0)
 
 
 def tensors(model: str) -> dict[str, np.ndarray]:
-    """The 25M model is random. Its weights repeat a pattern of prime length, so its bundles compress well."""
-    if model != "25M":
+    """Random weights repeat a pattern of prime length, so that their bundles compress well."""
+    if model not in RANDOM:
         saved = safetensors.numpy.load_file(EXAMPLE if model == "3M" else model)
         return {name: tensor.astype(np.float32) for name, tensor in saved.items()}
-    random = np.random.default_rng(0)
+    random, (heads, embd, latent) = np.random.default_rng(0), RANDOM[model]
 
     def draw(*shape: int) -> np.ndarray:
-        return np.resize(DEVIATION * random.standard_normal(131071, np.float32), shape)
+        return np.resize(embd**-0.5 * random.standard_normal(131071, np.float32), shape)
 
-    encoders = {name: draw(HEADS, LATENT, EMBD).swapaxes(1, 2).copy() for name in ("encoder", "encoder_v")}
-    rest = {"decoder": (HEADS * LATENT, EMBD), "embed.weight": (256, EMBD), "lm_head": (EMBD, 256)}
+    encoders = {name: draw(heads, latent, embd).swapaxes(1, 2).copy() for name in ("encoder", "encoder_v")}
+    rest = {"decoder": (heads * latent, embd), "embed.weight": (256, embd), "lm_head": (embd, 256)}
     return encoders | {name: draw(*shape) for name, shape in rest.items()}
 
 
 def tokens(case: Case) -> np.ndarray:
     """[calls, 1, time]. A trained model reads Shakespeare."""
-    if case.model != "25M":
+    if case.model not in RANDOM:
         text = np.load(ROOT / "tests" / "data" / "bdh-3m.expected.npz")["tokens"]
     else:
         text = np.random.default_rng(1).integers(256, size=case.calls * case.time)

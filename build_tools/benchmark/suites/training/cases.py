@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dragon_iree._core import residuals
+
 OURS, TUNED, PLAIN = "dragon_iree", "tuned PyTorch", "plain PyTorch"
 SM80, UNFUSED, RECOMPUTE, PACKED = (
     f"{OURS}, {how}" for how in ("cuda-sm80", "fused=False", "recompute=True", "packed")
@@ -48,6 +50,10 @@ CASES = [
     Case("D384", 6, 384, 4096, 16, 512),
     Case("D512", 8, 512, 4096, 16, 512),
     Case("odd", 4, 204, 3264, 32, 256),
+    # The tuner has none of these three. The last one's rows of N are not aligned for Hopper's copy engine.
+    Case("D192", 6, 192, 3072, 24, 384),
+    Case("D768", 4, 768, 6144, 8, 1024),
+    Case("ragged", 3, 320, 5002, 12, 700),
     Case("widest", 4, 256, 262144, 1, 2048, (RECOMPUTE,)),
 ]
 ON_A_CPU = [
@@ -78,10 +84,11 @@ def build(suite: str, folder: Path) -> None:
 
     bundles: dict[str, tuple[dict[str, Any], set[str]]] = {}
     for case in SUITES[suite]:
-        usual = {"layer_backward_keeping" if case.time > 512 else "layer_backward_scores"}
+        chunk = residuals.scores_chunk(case.embd)
+        usual = {"layer_backward_keeping" if case.time > chunk else "layer_backward_scores"}
         # A model takes this one where the GPU has memory to spare.
-        usual |= {"layer_backward_latents"} if case.device == "cuda" and case.time <= 512 else set()
-        if case.device == "cpu" and case.time > min(4 * case.embd, 512):
+        usual |= {"layer_backward_latents"} if case.device == "cuda" and case.time <= chunk else set()
+        if case.device == "cpu" and case.time > min(4 * case.embd, chunk):
             usual = {"layer_stateless", "layer_backward_stateless"}
         for name in (each for each in case.contenders if each.startswith(OURS)):
             own = {"target": case.target(name), "dtype": "f32" if case.device == "cpu" else "bf16"}
