@@ -147,7 +147,7 @@ def test_the_portable_stablehlo_is_plain_and_whole(bundle):
 def test_a_tile_past_the_shared_memory_limit_is_refused():
     shipped = Tiling.load("sm80", "bf16", 256)
     kernels = kernel_sets.tensor_core(
-        "sm80", replace(shipped, tiles=shipped.tiles | {"input_gradient": Tile(256, 256, 256, 8, 2)})
+        "sm80", replace(shipped, tiles=shipped.tiles | {"input_gradient": Tile(256, 256, 256, 8, 2)}), 256
     )
     with pytest.raises(DragonError, match="sm80 allows 101376"):
         pipeline.splice(built_in.select(1, 256, 256, "bf16", ["=relu_lowrank_backward_x"]), kernels, 1)

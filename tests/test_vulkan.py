@@ -185,7 +185,7 @@ def test_the_cooperative_engine_on_the_matrices_that_this_device_has(tmp_path, n
     for case in (CASES["ragged_width_101x37"], CASES["fused_ragged"]):
         programs, kernels = (
             built_in.select(*sizes, "f16", case.entries),
-            kernel_sets.in_mlir("tensor-core", tiling),
+            kernel_sets.in_mlir("tensor-core", tiling, sizes.embd),
         )
         _artifacts.write_module(tmp_path / "out", (*sizes, "f16"), programs, spec, kernels)
         trial = Trial(runtime.load(tmp_path / "out", "vulkan"), sizes, "f16", tiling.chunk)

@@ -75,9 +75,8 @@ def _joined(slabs: list[list[Tensor]]) -> list[Tensor]:
 
 def _shapes(x: Tensor, weights: list[Tensor], wanted: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
     (batch, _, time, embd), (heads, _, latent) = x.shape, weights[0].shape
-    widths = {"context": embd, "ay": latent, "a": latent, "query": latent} | residuals.widths(
-        embd, latent, wanted
-    )
+    widths = {"context": embd, "ay": latent, "a": latent, "query": latent}
+    widths |= residuals.widths(embd, latent, wanted)
     shapes = {name: (batch, heads, time, width) for name, width in widths.items()}
     return shapes | {"x": x.shape, "merged": x.shape, "rho": (batch, heads, latent, embd)}
 

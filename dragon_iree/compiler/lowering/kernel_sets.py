@@ -42,24 +42,22 @@ def plain_chunk(embd: int) -> int:
 
 
 def in_mlir(
-    name: str, tiling: mlir_tiling.Tiling, kind: str = MLIR, chunk: int = 0, embd: int = 0, **more: Any
+    name: str, tiling: mlir_tiling.Tiling, embd: int, kind: str = MLIR, chunk: int = 0, **more: Any
 ) -> KernelSet:
     """Every kind of target has some MLIR kernels. `more` has the launchers of other languages."""
     renderer = Renderer(tiling, calls := Calls())
     dispatcher = Dispatcher(kind, {MLIR: mlir_launcher.Launcher(tiling, renderer.emit), **more})
     chunk = chunk or tiling.chunk
     # A CPU's short chunks suit long texts. A short one takes less work as one chunk, whose scores are saved.
-    saves = chunk == residuals.CHUNK or (tiling.engine == "cpu" and kind == MLIR)
-    lowering, in_place = (
-        Lowering(chunk, dispatcher, residuals.scores_chunk(embd) if saves else None),
-        kind != IREE,
-    )
+    saves_scores = chunk == residuals.CHUNK or (tiling.engine == "cpu" and kind == MLIR)
+    lowering = Lowering(chunk, dispatcher, residuals.scores_chunk(embd) if saves_scores else None)
+    in_place = kind != IREE
     return KernelSet(
         name, lowering, dispatcher, calls, in_place, renderer.executables, whole_words=tiling.engine != "cpu"
     )
 
 
-def tensor_core(architecture: str, tiling: Tiling, embd: int = 0) -> KernelSet:
+def tensor_core(architecture: str, tiling: Tiling, embd: int) -> KernelSet:
     # Triton is an extra, so nothing imports it until a build needs it.
     from dragon_iree.kernels.triton.ptx import compile_kernels
 
@@ -82,7 +80,7 @@ def tensor_core(architecture: str, tiling: Tiling, embd: int = 0) -> KernelSet:
         waiting.clear()
 
     beside = mlir_tiling.Tiling.load("cuda")
-    kernels = in_mlir("tensor-core", beside, TRITON, tiling.chunk, embd, triton=Launcher(tiling, emit))
+    kernels = in_mlir("tensor-core", beside, embd, TRITON, tiling.chunk, triton=Launcher(tiling, emit))
     return replace(kernels, compile_traced=compile_traced)
 
 
@@ -91,6 +89,6 @@ def named(name: str, target: TargetSpec, dtype: str, embd: int) -> KernelSet:
     if choice.written_in == TRITON:
         return tensor_core(choice.tiles, Tiling.load(choice.tiles, dtype, embd), embd)
     chunk = plain_chunk(embd) if choice.written_in == IREE else 0
-    kernels = in_mlir(name, mlir_tiling.Tiling.load(choice.tiles), choice.written_in, chunk, embd)
+    kernels = in_mlir(name, mlir_tiling.Tiling.load(choice.tiles), embd, choice.written_in, chunk)
     kernels.calls.fuses_reductions = target.device not in ("vulkan", "metal")
     return replace(kernels, bf16_matrices="cooperative" in target.needs and dtype == "bf16")

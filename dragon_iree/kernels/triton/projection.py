@@ -84,7 +84,7 @@ def _project(on: Launcher, name: str, x: Array, weight: Any, *more: str, **input
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
     tile, has_rope = on.tile(name, is_step(x, weight), n=latent, k=embd), name.startswith("project_rope")
     if _misses_engine(tile, x, latent) and tile.k >= DEEPEST and not has_rope:
-        # This one would take three to five times as long, but for rope's, which stays the faster.
+        # Holding W would take 2.5 to 5 times as long. With rope it is still the faster.
         tile = on.widest_tile(name, n=latent, k=embd)
     if tile.k < embd and not tile.streamed:
         # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
