@@ -18,7 +18,7 @@ from dragon_iree.compiler.lowering import kernel_sets, pipeline
 from dragon_iree.conformance._cases import CASES
 from dragon_iree.kernels.mlir import tiling as tiled
 from dragon_iree.kernels.registry import TRITON, Dispatcher
-from dragon_iree.kernels.triton import projection
+from dragon_iree.kernels.triton import projection, spills
 from dragon_iree.kernels.triton.launch import Launcher
 from dragon_iree.kernels.triton.ptx import spilled_bytes
 from dragon_iree.kernels.triton.tiling import Tile, Tiling
@@ -153,18 +153,22 @@ def test_a_tile_past_the_shared_memory_limit_is_refused():
         pipeline.splice(built_in.select(1, 256, 256, "bf16", ["=relu_lowrank_backward_x"]), kernels, 1)
 
 
-@pytest.mark.parametrize(("embd", "latent", "held"), [(320, 72, 512), (320, 74, 64), (256, 74, 256)])
-def test_a_wide_weight_is_held_whole_only_where_the_copy_engine_moves_the_latents(embd, latent, held):
-    depths = []
+@pytest.mark.parametrize(("embd", "latent"), [(128, 74), (256, 74), (256, 72), (320, 74), (512, 72)])
+def test_a_projection_that_spills_gives_up_its_weight_last_and_then_takes_long_steps(embd, latent):
+    """With 16 tokens a step and W read again for each, it takes five times as long."""
+    launches = []
 
     def emit(launch):
-        depths.append(launch.constants["BK"])
+        launches.extend([launch, *spills.lighter(launch)])
         return launch.results
 
     shapes = (2, 1, 100, embd), (2, embd, latent)
     x, weight = (jax.ShapeDtypeStruct(each, "bfloat16") for each in shapes)
     projection.linear(Launcher(Tiling.load("sm90", "bf16", embd), emit), x, weight)
-    assert depths == [held]
+    *holding, last = launches
+    assert all(each.constants["BK"] >= embd and each.constants["TMA"] for each in holding)
+    assert (holding[-1].constants["BM"], holding[-1].tile.warps) == (16, 8)
+    assert (last.constants["BM"], last.constants["BK"]) == (64, 64)
 
 
 def test_backward_scratch_at_the_train_shape_is_under_a_gibibyte():

@@ -97,6 +97,7 @@ def test_the_ops_and_the_layer_assemble_and_no_tuned_tile_spills(tmp_path, monke
         *((architecture, "bf16", shape, LAYER) for architecture in ("sm90", "sm80") for shape in TIMED),
         # Their rows are not aligned.
         ("sm90", "bf16", (3, 450, 3002), LAYER),
+        ("sm90", "bf16", (4, 256, 5002), ["=layer_backward_latents"]),
         ("sm90", "bf16", (4, 250, 4002), ["=recurrent_attention_backward"]),
         ("sm90", "f32", (4, 204, 3264), FUSED),
         ("sm80", "bf16", (3, 448, 3002), LAYER),

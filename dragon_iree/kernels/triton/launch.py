@@ -55,7 +55,7 @@ class Launcher:
     """What every launch needs: the target's tiles, and a way to carry it out."""
 
     def __init__(self, tiling: Tiling, emit: Emit) -> None:
-        self._tiles, self._apart, self._widest, self._emit = tiling.tiles, tiling.apart, tiling.widest, emit
+        self._tiles, self._apart, self._emit = tiling.tiles, tiling.apart, emit
 
     def run(self, name: str, body: Any, programs: Size, tile: Tile, /, **arguments: Any) -> dict[str, Array]:
         return self._emit(Launch.of(name, body, programs, tile, **arguments))
@@ -63,10 +63,6 @@ class Launcher:
     def tile(self, name: str, few: bool = False, **within: int) -> Tile:
         """With `few`, the one for a model's step."""
         return self._tiles["few_" * few + name].within(**within)
-
-    def widest_tile(self, name: str, **within: int) -> Tile:
-        """The one for the largest D, which does not hold all of W at once."""
-        return (self._tiles | self._widest)[name].within(**within)
 
     def has(self, name: str, few: bool = False) -> Support:
         if "few_" * few + name in self._apart:

@@ -24,8 +24,6 @@ from dragon_iree.kernels.triton.tiling import Tile
 # The time that a program takes to load its weights, as a share of a pass over a usual batch's tokens.
 LOADING = 0.04
 STREAMED_STEP = 64
-# The most rows of W that a tile holds in its registers.
-DEEPEST = 512
 # The kernels whose tile may be a streamed one.
 STREAMED = "project_rope", "project_rope_gate_backward", "project_gated", "project_dropout", "gate_backward"
 
@@ -56,19 +54,13 @@ def padded_tokens(on: Launcher, x: Array, tile: Tile) -> Array:
     )["out"]  # fmt: skip
 
 
-def _misses_engine(tile: Tile, x: Array, latent: int) -> bool:
-    """The copy engine moves only rows of whole 16 bytes."""
-    return tile.tma and x.dtype != F32 and latent % 8 != 0
-
-
 def _for_latents(tile: Tile, x: Array, latent: int) -> Tile:
-    """Rows that miss the copy engine take registers for their addresses."""
-    if not _misses_engine(tile, x, latent):
+    """The copy engine moves only rows of whole 16 bytes. Others take registers for their addresses."""
+    if not tile.tma or x.dtype == F32 or latent % 8 == 0:
         return tile
     if tile.streamed:
         return replace(tile, warps=8, programs=tile.programs // 2)
-    # The deepest tiles then have none left for the descriptor of x.
-    return replace(tile, tma=tile.k < DEEPEST).within(m=tile.m // 2)
+    return tile.within(m=tile.m // 2)
 
 
 def _groups(tile: Tile, columns: int) -> int:
@@ -83,13 +75,12 @@ def _project(on: Launcher, name: str, x: Array, weight: Any, *more: str, **input
     """`more` names any results beside "out"."""
     (batch, x_heads, time, _), (heads, embd, latent) = x.shape, weight.shape
     tile, has_rope = on.tile(name, is_step(x, weight), n=latent, k=embd), name.startswith("project_rope")
-    if _misses_engine(tile, x, latent) and tile.k >= DEEPEST and not has_rope:
-        # Holding W would take 2.5 to 5 times as long. With rope it is still the faster.
-        tile = on.widest_tile(name, n=latent, k=embd)
     if tile.k < embd and not tile.streamed:
         # A deep step is meant to hold all of D. Where it cannot, W passes through shared memory too.
         tile = replace(tile, streamed=has_rope).within(k=STREAMED_STEP)
-    tile = _for_latents(tile, x, latent)
+    if has_rope or tile.streamed:
+        # The plain kernel often has the registers, and `spills.py` shrinks it where it has not.
+        tile = _for_latents(tile, x, latent)
     given = {"x": padded_tokens(on, x, tile), **fields(weight=weight), **inputs}
     if "decoder" in inputs:
         given["grad"] = padded_tokens(on, inputs["grad"], tile)

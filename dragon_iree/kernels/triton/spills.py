@@ -18,6 +18,14 @@ STEPS = {
     bodies.rope.project_rope.fn: ("BM",),
     bodies.streamed.project.fn: ("BK",),
 }
+# A projection that cannot hold W reads it again for each step of tokens, so those steps must be long.
+WITHOUT_WEIGHT = {"BM": 64, "BK": 64}
+
+
+def _holds_weight(launch: Launch) -> bool:
+    """Whether it is a projection that keeps all of a wide W in registers, which a shorter BK would end."""
+    is_projection = launch.body is bodies.projection.project
+    return is_projection and launch.constants["BK"] >= launch.constants["D"] > WITHOUT_WEIGHT["BK"]
 
 
 def _in_more_parts(launch: Launch) -> Launch:
@@ -28,7 +36,7 @@ def _in_more_parts(launch: Launch) -> Launch:
 
 
 def _in_shorter_steps(launch: Launch) -> Launch:
-    for names in STEPS.get(launch.body.fn, ()):
+    for names in ("BM",) if _holds_weight(launch) else STEPS.get(launch.body.fn, ()):
         steps = {name: launch.constants[name] or 0 for name in names.split()}
         if halves := {name: step // 2 for name, step in steps.items() if step > SMALLEST}:
             return replace(launch, constants=launch.constants | halves)
@@ -44,5 +52,7 @@ def lighter(launch: Launch) -> list[Launch]:
     for warps in (launch.tile.warps, max(launch.tile.warps, 8)):
         uncapped = replace(launch, tile=replace(launch.tile, warps=warps, registers=0))
         found += uncapped, (finer := _in_more_parts(uncapped)), _in_shorter_steps(finer)
-    found.append(_in_shorter_steps(found[-1]))
+    found.append(last := _in_shorter_steps(found[-1]))
+    if _holds_weight(launch):
+        found.append(replace(last, constants=last.constants | WITHOUT_WEIGHT))
     return list({(each.tile, *each.constants.values()): each for each in found}.values())[1:]

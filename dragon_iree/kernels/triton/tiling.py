@@ -6,9 +6,8 @@ Where a fused kernel has null, its stages are faster apart.
 
 import itertools
 import json
-import math
 import re
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -63,20 +62,16 @@ class Tiling:
     chunk: int
     tiles: dict[str, Tile]
     apart: frozenset[str] = frozenset()
-    # The tiles for the largest D.
-    widest: dict[str, Tile] = field(default_factory=dict)
 
     @classmethod
     def load(cls, architecture: str, dtype: str, embd: int) -> "Tiling":
         table = json.loads((FOLDER / f"{architecture}.json").read_text())[width_class(dtype)]
-        own, widest = (
-            {name: Tile(**tile) for name, tiles in table["tiles"].items() if (tile := _chosen(tiles, size))}
-            for size in (embd, math.inf)
-        )
-        return cls(table["chunk"], own, frozenset(table["tiles"].keys() - own.keys()), widest)
+        chosen = {name: _chosen(tiles, embd) for name, tiles in table["tiles"].items()}
+        tiles = {name: Tile(**each) for name, each in chosen.items() if each}
+        return cls(table["chunk"], tiles, frozenset(chosen.keys() - tiles.keys()))
 
 
-def _chosen(tiles: dict[str, Any] | None, embd: float) -> Any:
+def _chosen(tiles: dict[str, Any] | None, embd: int) -> Any:
     if tiles is None or "m" in tiles:
         return tiles
     *_, last = tiles.values()
