@@ -7,6 +7,7 @@ import pytest
 
 from build_tools.benchmark import results, timing
 from build_tools.benchmark.__main__ import SUITES
+from build_tools.benchmark.suites.training import report as training_report
 
 
 @pytest.mark.parametrize("suite", sorted(SUITES))
@@ -45,3 +46,12 @@ def test_a_wrong_or_failed_variant_is_never_the_best(tmp_path):
     assert [loaded.best("n", "r", allowance)["milliseconds"] for allowance in (1, 3)] == [3, 1]
     with pytest.raises(SystemExit, match="missing, failed or was wrong"):
         loaded.right("other", "r")
+
+
+@pytest.mark.parametrize("name", ["dragon_iree", "tuned PyTorch"])
+@pytest.mark.parametrize("error", [3.1, float("nan")])
+def test_training_is_not_reported_with_a_wrong_gradient_on_either_side(name, error):
+    measured = results.Results(results.FOLDER / "training-h100.json")
+    measured.right(name, "long")["error"] = error
+    with pytest.raises(SystemExit, match=f"{name} was wrong in long"):
+        training_report.sections(measured)

@@ -34,6 +34,7 @@ SUITES = {
     "generation-sizes": Suite("generation", workers=2),
     "generation-cpu": Suite("generation", rounds=5),
     "training": Suite("training", workers=1),
+    "training-h100": Suite("training", workers=1),
     "training-cpu": Suite("training", rounds=5),
     "training-avx512": Suite("training", rounds=5),
     "export": Suite("export", rounds=9),

@@ -54,8 +54,7 @@ SUITES = {
 
 
 def rows_of(suite: str) -> list[Row]:
-    """The other sizes leave out 64 rows, whose job for the widest peer takes minutes."""
-    return {"generation-gpu": ROWS + ON_A_GPU, "generation-sizes": ROWS[:-1]}.get(suite, ROWS)
+    return ROWS + ON_A_GPU * (suite == "generation-gpu")
 
 
 def enters(contender: Contender, row: Row) -> bool:

@@ -64,6 +64,11 @@ ON_A_CPU = [
 ]
 SUITES = {
     "training": CASES,
+    "training-h100": [
+        case._replace(contenders=tuple(name for name in case.contenders if name not in (PACKED, PLAIN)))
+        for case in CASES
+        if TUNED in case.contenders
+    ],
     "training-cpu": ON_A_CPU,
     "training-avx512": [case._replace(usual_target="cpu-avx512") for case in ON_A_CPU],
 }

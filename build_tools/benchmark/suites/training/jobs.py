@@ -196,7 +196,7 @@ def plan(suite: str, folder: Path, text: Path | None) -> list[Job]:
         for variant in _variants(case, name)
     ]
     if suite != "training":
-        # They share a process, and each compiles the same function.
+        # On a CPU they share a process, and each compiles the same function.
         torch._dynamo.config.recompile_limit = len(jobs)
         return jobs
     if not (text and text.is_file()):

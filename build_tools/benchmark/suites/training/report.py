@@ -26,12 +26,16 @@ LAST = 20
 LARGEST = 7
 # In f32 too, some ReLUs flip.
 F32_ERROR = 2e-3
+# A peer past this in bf16 was compiled wrongly, and can set no limit.
+BF16_ERROR = 0.1
 
 
 def _checked(results: Results, case: Case, name: str) -> tuple[Record, Record]:
     """Rounding flips ReLUs, so a gradient's error is judged beside the peer's in the same dtype."""
     record, like = results.right(name, case.name), case if TUNED in case.contenders else CASES[0]
     peer = results.right(TUNED_JAX if name in (JAX, TUNED_JAX) else TUNED, like.name)
+    if not peer["error"] <= BF16_ERROR:
+        raise SystemExit(f"{peer['name']} was wrong in {like.name}")
     limit = F32_ERROR if case.device == "cpu" else 1.25 * peer["error"]
     if not (record["error"] <= limit and abs(record["loss"] / peer["loss"] - 1) < 0.02):
         raise SystemExit(f"{name} was wrong in {case.name}")
@@ -95,9 +99,20 @@ def _on_a_cpu(results: Results) -> str:
     return f"{table(header, rows)}\n\n{results.measured()}"
 
 
+def _on_another_gpu(results: Results) -> str:
+    rows = []
+    for case in SUITES[results.suite]:
+        for name in (each for each in case.contenders if each.startswith(OURS)):
+            ours, peer = (each["milliseconds"] for each in _checked(results, case, name))
+            rows.append([case.name, name, f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}x"])
+    header = ["shape", "runs it", "ms", "the tuned peer's", "lead"]
+    return f"{table(header, rows)}\n\n{results.measured()}"
+
+
 def sections(results: Results) -> dict[str, str]:
     if results.suite != "training":
-        return {results.suite: _on_a_cpu(results)}
+        brief = _on_a_cpu if SUITES[results.suite][0].device == "cpu" else _on_another_gpu
+        return {results.suite: brief(results)}
     curves = {name: np.array(results.right(name, CURVES)["losses"]) for name in (OURS, TUNED)}
     _plot(curves, file := ROOT / "docs" / "speed-training.svg")
     header = ["shape", "runs it", "ms", "in a CUDA graph", "lead", "peak GiB", "error"]
