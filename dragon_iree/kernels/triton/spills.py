@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dragon_iree.kernels.triton import bodies
 from dragon_iree.kernels.triton.launch import Launch
+from dragon_iree.kernels.triton.projection import STREAMED_STEP
 from dragon_iree.kernels.triton.tiling import SMALLEST
 
 # The constants that are only the length of a loop's step, so that no grid or array depends on them.
@@ -19,13 +20,13 @@ STEPS = {
     bodies.streamed.project.fn: ("BK",),
 }
 # A projection that cannot hold W reads it again for each step of tokens, so those steps must be long.
-WITHOUT_WEIGHT = {"BM": 64, "BK": 64}
+WITHOUT_WEIGHT = {"BM": 64, "BK": STREAMED_STEP}
 
 
 def _holds_weight(launch: Launch) -> bool:
     """Whether it is a projection that keeps all of a wide W in registers, which a shorter BK would end."""
     is_projection = launch.body is bodies.projection.project
-    return is_projection and launch.constants["BK"] >= launch.constants["D"] > WITHOUT_WEIGHT["BK"]
+    return is_projection and launch.constants["BK"] >= launch.constants["D"] > STREAMED_STEP
 
 
 def _in_more_parts(launch: Launch) -> Launch:

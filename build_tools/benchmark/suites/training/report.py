@@ -54,10 +54,14 @@ def _row(results: Results, case: Case, name: str) -> list[str]:
     ]
 
 
+def _times_and_lead(results: Results, case: Case, name: str) -> list[str]:
+    ours, peer = (each["milliseconds"] for each in _checked(results, case, name))
+    return [f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}x"]
+
+
 def _headline(results: Results, case: Case) -> list[str]:
-    ours, peer = (each["milliseconds"] for each in _checked(results, case, OURS))
     sizes = f"{case.heads}, {case.embd}, {case.latent}", f"{case.batch}, {case.time}"
-    return [case.name, *sizes, f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}x"]
+    return [case.name, *sizes, *_times_and_lead(results, case, OURS)]
 
 
 def _plot(curves: dict[str, np.ndarray], file: Path) -> None:
@@ -100,11 +104,12 @@ def _on_a_cpu(results: Results) -> str:
 
 
 def _on_another_gpu(results: Results) -> str:
-    rows = []
-    for case in SUITES[results.suite]:
-        for name in (each for each in case.contenders if each.startswith(OURS)):
-            ours, peer = (each["milliseconds"] for each in _checked(results, case, name))
-            rows.append([case.name, name, f"{ours:.1f}", f"{peer:.1f}", f"{peer / ours:.2f}x"])
+    rows = (
+        [case.name, name, *_times_and_lead(results, case, name)]
+        for case in SUITES[results.suite]
+        for name in case.contenders
+        if name.startswith(OURS)
+    )
     header = ["shape", "runs it", "ms", "the tuned peer's", "lead"]
     return f"{table(header, rows)}\n\n{results.measured()}"
 
