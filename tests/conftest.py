@@ -188,6 +188,25 @@ def vulkan_closed_when_unused(loaders, setup):
 
 
 @pytest.fixture
+def device_with(setup, bundle_for):
+    """Gives the PyTorch ops the f32 bundles of some cases, and returns the device that they run on."""
+    import torch
+
+    from dragon_iree.torch import use
+
+    if setup.device not in ("cpu", "cuda"):
+        pytest.skip("PyTorch has no such device")
+
+    def prepare(*cases):
+        for case in cases:
+            use(bundle_for(CASES[case], "f32"))
+        torch.manual_seed(0)
+        return torch.device(setup.device)
+
+    return prepare
+
+
+@pytest.fixture
 def trial_for(bundle_for, setup, loaders):
     """A fresh trial on a case's module."""
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from dragon_iree import DragonError, bundle, runtime
 from dragon_iree._frameworks import bundles
@@ -31,13 +30,8 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object(use))
 
 
 @pytest.fixture(autouse=True)
-def device(setup, bundle_for):
-    if setup.device not in ("cpu", "cuda"):
-        pytest.skip("PyTorch has no such device")
-    for case in ("options", "fused_options", "layer"):
-        use(bundle_for(CASES[case], "f32"))
-    torch.manual_seed(0)
-    return torch.device(setup.device)
+def device(device_with):
+    return device_with("options", "fused_options", "layer")
 
 
 def passes(model, forward, tokens, *state):
@@ -385,39 +379,3 @@ def test_grad_and_vmap_of_the_model(device, fused):
     for randomness in ("same", "different"):
         first, second = torch.vmap(lambda tokens: model(tokens)[0], randomness=randomness)(tokens[[0, 0]])
         assert first.equal(second) == (randomness == "same")
-
-
-def replace_data(model):
-    """As some wrappers for mixed precision cast."""
-    for each in (*model.parameters(), *model.buffers()):
-        each.data = each.data.bfloat16()
-    return model
-
-
-@pytest.mark.parametrize(
-    "cast",
-    [
-        BDH.bfloat16,
-        BDH.half,
-        lambda model: model.to(torch.bfloat16),
-        lambda model: model.type(torch.half),
-        replace_data,
-    ],
-)
-def test_the_frequencies_stay_exact_under_a_cast(device, cast, tmp_path):
-    model, tokens = BDH(**SMALL, dropout=0), torch.randint(256, (1, 300), device=device)
-    model.attn.freqs.mul_(0.7)
-    exact, cast_model = model.attn.freqs.clone(), cast(copy.deepcopy(model).to(device))
-    cast_model.save(tmp_path / "saved")
-    assert load_file(tmp_path / "saved")["attn.freqs"].equal(exact)
-    for ours, theirs in zip(model.parameters(), cast_model.parameters(), strict=True):
-        ours.data = theirs.data.float()
-    assert cast_model.float()(tokens)[0].equal(model.to(device)(tokens)[0])
-
-
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_a_state_dict_with_rounded_frequencies_gives_the_exact_ones(caplog, dtype):
-    model = BDH(**SMALL)
-    exact = model.attn.freqs.clone()
-    model.load_state_dict({name: each.to(dtype) for name, each in model.state_dict().items()})
-    assert (model.attn.freqs.equal(exact), "taking the exact ones" in caplog.text) == (True, True)

@@ -8,7 +8,6 @@ import torch
 import dragon_iree.jax
 from dragon_iree import BDHConfig, BlockPattern, DragonError, reference
 from dragon_iree import torch as ours
-from dragon_iree.conformance._cases import CASES
 from dragon_iree.torch import BDH, State, _layers, pathway
 from tests.test_jax import launched  # noqa: F401
 from tests.test_layers import assert_alike
@@ -21,13 +20,8 @@ TIME, RESETS, LENGTHS = 70, [[0, 64], [3, 69], [], [9]], [70, 66, 40, 0]
 
 
 @pytest.fixture(autouse=True)
-def device(setup, bundle_for):
-    if setup.device not in ("cpu", "cuda"):
-        pytest.skip("PyTorch has no such device")
-    for case in ("options", "fused_options", "layer", "reset", "layer_every_option"):
-        ours.use(bundle_for(CASES[case], "f32"))
-    torch.manual_seed(0)
-    return torch.device(setup.device)
+def device(device_with):
+    return device_with("options", "fused_options", "layer", "reset", "layer_every_option")
 
 
 @pytest.fixture

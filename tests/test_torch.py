@@ -29,13 +29,8 @@ SHAPES = {
 
 
 @pytest.fixture(autouse=True)
-def device(setup, bundle_for):
-    if setup.device not in ("cpu", "cuda"):
-        pytest.skip("PyTorch has no such device")
-    for case in ("options", "fused_options"):
-        ours.use(bundle_for(CASES[case], "f32"))
-    torch.manual_seed(0)
-    return torch.device(setup.device)
+def device(device_with):
+    return device_with("options", "fused_options")
 
 
 @pytest.fixture
